@@ -1,0 +1,49 @@
+"""The `golden` command. Commands only read options and call `pipeline`, which loads nothing until it is used."""
+
+import sys
+from typing import Any
+
+import click
+
+import pipeline
+from pipeline.cli import audit, compare, doctor, exchange, exec, extract, gen, merge, run, show
+from pipeline.errors import GoldenError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (GoldenError, OSError, MemoryError) as error:
+            from pipeline.report.text import printable
+
+            for line in (str(error) or type(error).__name__).split("\n"):
+                click.echo(f"error: {printable(line)}", err=True)
+            sys.exit(2)
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            sys.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(pipeline.__version__, prog_name="npu-golden")
+def main() -> None:
+    """Prove that an Ascend NPU kernel computes the right answer.
+
+    \b
+    Examples:
+      golden gen suite.yaml -o golden.h5               on any x86 box
+      golden exec golden.h5 -o outputs.h5              on the Ascend host
+      golden compare golden.h5 outputs.h5              in CI
+      golden run suite.yaml -o data --backend cpu      all three, without an NPU
+
+    Exit status: 0 done and passed, 1 something failed, 2 the job could not be done.
+    """
+
+
+for _module in (gen, exec, compare, run, show, audit, doctor, extract, merge):
+    main.add_command(_module.command)
+main.add_command(exchange.export_command)
+main.add_command(exchange.import_command)

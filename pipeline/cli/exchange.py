@@ -1,0 +1,4 @@
+import click
+
+export_command = click.Command("export")
+import_command = click.Command("import")

@@ -1,0 +1,51 @@
+"""How an operator asks for its inputs, and how a suite may fill them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline.dtypes import DType
+from pipeline.tensors import Tensor, View
+
+
+@dataclass(frozen=True)
+class Normal:
+    mean: float = 0.0
+    std: float = 1.0
+
+
+@dataclass(frozen=True)
+class Uniform:
+    """Integers take every whole number from `low` to `high`. `specials` replace about a quarter of the elements."""
+
+    low: float = -1.0
+    high: float = 1.0
+    specials: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Constant:
+    value: complex
+
+
+@dataclass(frozen=True)
+class FromFile:
+    """A .npy file, or raw bits in the input's own dtype and shape."""
+
+    path: Path
+
+
+Fill = Normal | Uniform | Constant | FromFile
+
+
+@dataclass(frozen=True)
+class Input:
+    """A tensor for `gen` to fill; real and imaginary parts alike. With a `view`, `shape` is the storage's."""
+
+    shape: tuple[int, ...]
+    dtype: DType | str
+    fill: Fill = Normal()
+    view: View | None = None
+
+
+# A `Tensor` is fixed by the parameters, like a list of lengths, and a suite cannot override it. None is absent.
+InputSlot = Input | Tensor | list[Input | Tensor | None] | None

@@ -1,0 +1,74 @@
+"""The interface of every operator, built in or not."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+from pipeline.dtypes import DType, get_dtype
+from pipeline.ops.inputs import Input, InputSlot
+from pipeline.params import Params
+from pipeline.records import Output
+from pipeline.tensors import Slot, Tensor
+
+# Fills one more tensor from the case's seed and a name.
+Draw = Callable[[str, Input], Tensor]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Operator(ABC):
+    """A subclass is a frozen, keyword-only dataclass whose fields are the parameters; an instance is one case's.
+
+    Suites are checked against the fields' annotations: int, float, complex, bool, str, `DType`, `Literal`, tuples and
+    optionals of these. `__post_init__` checks the rest, raising `FieldError`, and fills defaults that depend on others.
+    """
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def inputs(self) -> Mapping[str, InputSlot]:
+        """The kernel's inputs, in order. Cheap: validation calls it for every case."""
+
+    def arrange(self, inputs: dict[str, Slot], draw: Draw) -> dict[str, Slot]:
+        """Turn the filled inputs into exactly what the kernel gets: padding, paging, shuffled tables."""
+        return inputs
+
+    @abstractmethod
+    def golden(self, inputs: dict[str, Slot], accumulator: str) -> dict[str, Output]:
+        """The expected outputs, in order, and how to judge them. `accumulator` is float32, hf32 or float16."""
+
+    def output_names(self) -> tuple[str, ...] | None:
+        """For validating tolerances per output; None if only the golden can tell."""
+        return None
+
+    def is_no_op(self) -> bool:
+        """Whether the contract itself asks for nothing to be done, so that the case is not `inconclusive`."""
+        return False
+
+    def unsupported(self, chip: str) -> str | None:
+        """Why the vendor's kernel must not be launched for this case on a2, a3 or 950."""
+        return None
+
+    def input_bytes(self) -> int:
+        slots = self.inputs().values()
+        tensors = [tensor for slot in slots for tensor in (slot if isinstance(slot, list) else [slot]) if tensor]
+        return sum(math.prod(tensor.shape) * get_dtype(tensor.dtype).itemsize for tensor in tensors)
+
+    def golden_bytes(self) -> int:
+        """About how much the expected outputs and their bounds take in the file."""
+        return self.input_bytes()
+
+    def cost(self) -> float:
+        """About how many arithmetic operations the golden takes, for scheduling and for balancing shards."""
+        return 10.0 * (self.input_bytes() + self.golden_bytes())
+
+    def params(self) -> Params:
+        """The parameters as files and kernels get them: dtypes by name, tuples as lists."""
+        return Params({field.name: _plain(getattr(self, field.name)) for field in fields(self)})
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return [_plain(item) for item in value]
+    return value.name if isinstance(value, DType) else value

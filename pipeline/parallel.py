@@ -1,0 +1,49 @@
+"""Threads for work that releases the GIL: NumPy, hashing and file reads."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_thread = threading.local()
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Make `parallel_map` run in this thread, for a caller that already keeps every core busy."""
+    before, _thread.single = getattr(_thread, "single", False), True
+    try:
+        yield
+    finally:
+        _thread.single = before
+
+
+def parallel_map(work: Callable[[Item], Result], items: Sequence[Item], *, most: int = 64) -> list[Result]:
+    """`work` over `items` on all cores (at `most`), with results in order. Nested calls do not multiply threads."""
+    if len(items) < 2 or getattr(_thread, "single", False):
+        return [work(item) for item in items]
+
+    def alone(item: Item) -> Result:
+        with single_threaded():
+            return work(item)
+
+    pool = ThreadPoolExecutor(min(cores(), len(items), most))
+    try:
+        return list(pool.map(alone, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def ranges(size: int, step: int, start: int = 0) -> list[tuple[int, int]]:
+    """Cut `start..size` into (start, stop) pieces of at most `step`."""
+    return [(low, min(low + step, size)) for low in range(start, size, step)]

@@ -1,0 +1,118 @@
+"""Build one HDF5 file, from start to end."""
+
+import math
+import os
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
+
+import h5py
+import numpy as np
+from h5py import h5a, h5d, h5p, h5s, h5t
+
+from pipeline.boxes import box_shape, boxes
+from pipeline.dtypes import Array, DType
+from pipeline.parallel import ranges
+from pipeline.records import Header
+from pipeline.store.layout import FORMAT_VERSION, MANIFEST, case_group, encode, hdf5_type, root_digest
+from pipeline.tensors import BLOCK_BYTES, SPAN_BYTES, Tensor
+
+
+class Container:
+    """HDF5 reserves each tensor's place, and the bytes go straight there.
+
+    They are thus in the file at once, where the journal can find them after a kill that leaves HDF5's own structures
+    unwritten. h5py's low-level calls are used because they take a third of the time for small tensors.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._hdf5 = h5py.File(path, "x", driver="sec2", libver=("v110", "v110"), locking=False)
+        self._descriptor = self._hdf5.id.get_vfd_handle()
+        self._hdf5.create_group("cases")
+        self._links = h5p.create(h5p.LINK_CREATE)
+        self._links.set_create_intermediate_group(True)
+        self._links.set_char_encoding(h5t.CSET_UTF8)
+        self._reserved = h5p.create(h5p.DATASET_CREATE)
+        self._reserved.set_alloc_time(h5d.ALLOC_TIME_EARLY)
+        self._reserved.set_fill_time(h5d.FILL_TIME_NEVER)
+        self._reserved.set_obj_track_times(False)
+
+    def add(self, case_id: str, tensors: dict[str, Tensor]) -> list[int]:
+        """Write a case's tensors and return where each begins."""
+        group = case_group(case_id)
+        offsets = []
+        for name, tensor in tensors.items():
+            offset = self._dataset(b"%b/%b" % (group, name.encode()), tensor, self._reserved).get_offset() or 0
+            offsets.append(offset)
+            for piece in tensor.data.stream(0, tensor.nbytes, SPAN_BYTES):
+                self._write(piece, offset)
+                offset += piece.size
+        return offsets
+
+    def add_compressed(self, case_id: str, tensors: dict[str, Tensor]) -> None:
+        for name, tensor in tensors.items():
+            shape, itemsize = tensor.bits_shape, tensor.dtype.storage.itemsize
+            if tensor.nbytes < 4096:  # a chunk index would outweigh the saving
+                self.add(case_id, {name: tensor})
+                continue
+            creation = h5p.create(h5p.DATASET_CREATE)
+            creation.set_chunk(_chunk_shape(shape, BLOCK_BYTES // itemsize))
+            creation.set_shuffle()
+            creation.set_deflate(1)
+            dataset = h5py.Dataset(self._dataset(b"%b/%b" % (case_group(case_id), name.encode()), tensor, creation))
+            for start, stop in ranges(math.prod(shape), 4 * SPAN_BYTES // itemsize):
+                elements = tensor.data.read(start * itemsize, stop * itemsize).view(tensor.dtype.storage)
+                for box in boxes(shape, start, stop):
+                    size = math.prod(box_shape(box))
+                    dataset[box], elements = elements[:size].reshape(box_shape(box)), elements[size:]
+
+    def finish(self, kind: str, header: Header, records: list[bytes]) -> None:
+        provenance, plan, manifest = encode(header.provenance), encode(header.plan), b"[%b]" % b",\n".join(records)
+        texts = {"kind": kind.encode(), "provenance": provenance, "plan": plan}
+        for name, text in (texts | {"digest": root_digest(kind, provenance, plan, manifest)}).items():
+            self._hdf5.attrs[name] = _text(text)
+        self._hdf5.attrs["format_version"] = FORMAT_VERSION
+        self._hdf5[MANIFEST] = _text(manifest).reshape(1)
+        self._hdf5.flush()
+        self._hdf5.close()
+
+    def abandon(self) -> None:
+        with suppress(OSError, RuntimeError):  # the full disk that brought us here
+            self._hdf5.close()
+
+    def _dataset(self, name: bytes, tensor: Tensor, creation: h5p.PropDCID) -> h5d.DatasetID:
+        stored_as = hdf5_type(tensor.dtype.storage)
+        dataset = h5d.create(self._hdf5.id, name, stored_as, _space(tensor.bits_shape), creation, self._links)
+        label, label_type = _label(tensor.dtype)
+        h5a.create(dataset, b"dtype", label_type, _space(())).write(label, label_type)
+        return dataset
+
+    def _write(self, data: Array, offset: int) -> None:
+        done = 0
+        while done < data.size:
+            done += os.pwrite(self._descriptor, data[done:].data, offset + done)
+
+
+def _text(text: bytes) -> Array:
+    return np.array(text, h5py.string_dtype("utf-8", len(text)))
+
+
+@cache
+def _label(dtype: DType) -> tuple[Array, h5t.TypeID]:
+    label = np.array(dtype.name.encode())
+    return label, h5t.py_create(label.dtype)
+
+
+@lru_cache(maxsize=256)
+def _space(shape: tuple[int, ...]) -> h5s.SpaceID:
+    return h5s.create_simple(shape)
+
+
+def _chunk_shape(shape: tuple[int, ...], elements: int) -> tuple[int, ...]:
+    """Chunks that are runs of consecutive elements, since tensors are read in flat order."""
+    chunk = []
+    for length in reversed(shape):
+        chunk.append(max(1, min(length, elements)))
+        elements //= length
+    return tuple(reversed(chunk))
