@@ -1,3 +1,86 @@
+"""`golden gen`."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 import click
 
-command = click.Command("gen")
+import pipeline
+from pipeline.cli import options as shared
+
+if TYPE_CHECKING:
+    from pipeline.generate.stage import Generated
+
+_MOST_NAMED = 20
+_POSITIVE = click.FloatRange(0, 1e9, min_open=True)
+
+
+def _seed(ctx: click.Context, param: click.Parameter, text: str | None) -> int | str | None:
+    return int(text) if text and text.isdecimal() else text
+
+
+options = shared.together(
+    click.option("--seed", metavar="N|random", callback=_seed, help="Replace every seed in the suites."),
+    click.option("--reuse/--no-reuse", default=True, help="Keep stored cases whose recipe is unchanged (default)."),
+    click.option("--memory", type=_POSITIVE, metavar="GB", help="Budget for goldens; default: half the machine's."),
+)
+
+
+@click.command("gen")
+@click.argument("suites", nargs=-1, required=True, type=shared.PATH, metavar="SUITE...")
+@shared.output("The golden file to write.")
+@options
+@click.option("--dry-run", is_flag=True, help="Check the suites, list the cases and their sizes, and write nothing.")
+@click.option("--timeout", type=_POSITIVE, default=600, metavar="SECONDS", help="For a plugin's golden; default: 600.")
+@shared.together(shared.shard, shared.force, shared.compress)
+@shared.common
+def command(suites: tuple[Path, ...], output: Path, **settings: Any) -> None:
+    """Write inputs and CPU goldens for suites: YAML, JSON, or TTK's CSV and xlsx.
+
+    \b
+    Examples:
+      golden gen suite.yaml -o golden.h5
+      golden gen suite.yaml -o golden.h5 --dry-run
+      golden gen suite.yaml -o fft.h5 --op fft_c2c --seed random
+      golden gen suite.yaml -o part1.h5 --shard 1/4 --compress
+      golden gen cases.csv -o golden.h5 --plugin goldens/
+
+    Exit status: 0 all goldens written, 1 some failed and are stored as errors, 2 the job could not be done.
+    """
+    result = pipeline.gen(suites, output, **settings)
+    announce(result)
+    sys.exit(1 if result.failed else 0)
+
+
+def announce(result: "Generated") -> None:
+    from pipeline.generate.resources import byte_size
+    from pipeline.report.text import printable
+
+    count = len(result.sizes)
+    total = f"{count:,} case{'s' * (count != 1)}, {'about ' * result.dry_run}{byte_size(sum(result.sizes.values()))}"
+    if result.dry_run:
+        lines = [f"{byte_size(size):>9}  {name}" for name, size in result.sizes.items()]
+        lines.append(f"{total}; nothing was written")
+    else:
+        lines = _named("These goldens failed:", [f"{name}: {cause}" for name, cause in result.failed.items()])
+        lines += _named(
+            "A kernel that does nothing would pass these, so they will be inconclusive:",
+            result.trivial,
+            "Give them larger inputs or a tighter tolerance, or set allow_trivial: true.",
+        )
+        counts = {"computed": count - len(result.reused) - len(result.failed)}
+        counts |= {"reused": len(result.reused), "failed": len(result.failed)}
+        parts = ", ".join(f"{number:,} {what}" for what, number in counts.items() if number)
+        lines.append(f"Wrote {result.path}: {total}" + f" ({parts})" * bool(parts))
+    if result.seed is not None:
+        lines.append(f"These inputs come from --seed {result.seed}")
+    click.echo("\n".join(map(printable, lines)))
+
+
+def _named(heading: str, entries: Sequence[str], *advice: str) -> list[str]:
+    if not entries:
+        return []
+    more = [f"... and {len(entries) - _MOST_NAMED:,} more"] * (len(entries) > _MOST_NAMED)
+    return [heading, *(f"  {entry}" for entry in (*entries[:_MOST_NAMED], *more)), *advice]

@@ -1,14 +1,15 @@
 """A validated case, ready for `gen`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from pipeline.ops.inputs import Fill
+from pipeline.ops.inputs import Fill, Input, InputSlot
 from pipeline.ops.operator import Operator
 from pipeline.params import Params
 from pipeline.records import Overflow, Subnormals
+from pipeline.tensors import Tensor
 from pipeline.tolerance import Tolerance
 
 
@@ -25,6 +26,7 @@ class Case:
     tolerance: Tolerance | None = None  # for every output; None keeps the operator's
     output_tolerances: Mapping[str, Tolerance] = field(default_factory=dict)
     call: Params = field(default_factory=Params)
+    cells: Mapping[str, str] = field(default_factory=dict)
     description: str = ""
     tags: tuple[str, ...] = ()
     products: tuple[str, ...] = ()
@@ -36,8 +38,28 @@ class Case:
     # The user's code behind `operator`, siblings included. With any, the golden is computed in a worker process that
     # may crash or hang, and is reused only while these files are unchanged.
     plugin_files: tuple[Path, ...] = ()
+    reusable: bool = True  # not if the plugin loads code that `plugin_files` cannot name
     error: str | None = None  # known before any work: the case is stored as an `error`
 
     @cached_property
     def cost(self) -> float:
-        return self.operator.cost()
+        return 0.0 if self.error else self.operator.cost()
+
+    @cached_property
+    def nbytes(self) -> int:
+        """About how much the case takes in the file."""
+        return 0 if self.error else self.operator.input_bytes() + self.operator.golden_bytes()
+
+    def filled(self, name: str, wanted: Input) -> Input:
+        """The input of this flat name, with the suite's fill for it or for its list."""
+        fill = self.fills.get(name) or self.fills.get(name.partition("/")[0])
+        return replace(wanted, fill=fill) if fill else wanted
+
+
+def members(slots: Mapping[str, InputSlot]) -> Iterator[tuple[str, Input | Tensor]]:
+    """Every input that is present, by flat name: the members of a list `x` are `x/0`, `x/1`, ..."""
+    for name, slot in slots.items():
+        if isinstance(slot, list):
+            yield from ((f"{name}/{i}", member) for i, member in enumerate(slot) if member is not None)
+        elif slot is not None:
+            yield name, slot

@@ -1,0 +1,101 @@
+"""`golden gen`."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from pipeline.compare.trivial import passes_idle
+from pipeline.errors import GoldenError
+from pipeline.generate.local import Local
+from pipeline.generate.resources import machine_memory
+from pipeline.generate.stage import Generated, generate
+from pipeline.ops.registry import Registry
+from pipeline.provenance import provenance
+from pipeline.records import Header, Plan
+from pipeline.selection import EVERYTHING, Selection, ids_digest, take_shard
+from pipeline.suite import limits, load_suite
+from pipeline.suite.case import Case
+from pipeline.suite.loader import require_unique
+
+Paths = str | Path | Sequence[str | Path]
+
+
+def gen(
+    suites: Paths,
+    output: str | Path,
+    *,
+    seed: int | Literal["random"] | None = None,
+    select: Selection = EVERYTHING,
+    plugins: Paths = (),
+    shard: tuple[int, int] | None = None,
+    force: bool = False,
+    compress: bool = False,
+    dry_run: bool = False,
+    reuse: bool = True,
+    memory: float | None = None,
+    timeout: float | None = 600,
+) -> Generated:
+    """Write the inputs and goldens of the suites' cases to `output`.
+
+    `seed` replaces the suites' seeds. `memory` is a budget in GB, by default half of the machine's. `timeout` is the
+    seconds that a plugin's golden may take. A golden that fails is in the result; all else raises `GoldenError`.
+    """
+    sources, plugin_paths = _paths(suites), _paths(plugins)
+    number = _seed(seed)
+    selected = select.apply(_load(sources, plugin_paths, number))
+    cases = take_shard(selected, shard)
+    if dry_run:
+        return Generated(path=Path(output), sizes={case.id: case.nbytes for case in cases}, seed=number, dry_run=True)
+    whole = ids_digest([case.id for case in selected]) if shard else ""
+    header = Header(
+        provenance=provenance(sources=tuple(map(str, sources)), plugins=tuple(map(str, plugin_paths))),
+        plan=Plan(cases=tuple(case.id for case in cases), shard=shard, whole=whole),
+    )
+    budget = machine_memory() // 2 if memory is None else int(memory * 1e9)
+    result = generate(
+        cases,
+        Path(output),
+        header,
+        computer=Local(memory=budget, plugins=plugin_paths, timeout=timeout),
+        is_trivial=passes_idle,
+        may_drop=force or not (select or shard),
+        reuse=reuse,
+        compress=compress,
+    )
+    return replace(result, seed=number)
+
+
+def _paths(paths: Paths) -> tuple[Path, ...]:
+    return (Path(paths),) if isinstance(paths, str | Path) else tuple(map(Path, paths))
+
+
+def _seed(seed: int | str | None) -> int | None:
+    if seed == "random":
+        return secrets.randbelow(2**32)
+    if seed is not None and not (isinstance(seed, int) and 0 <= seed <= limits.MAX_SEED):
+        raise GoldenError(f"the seed must be `random` or a whole number from 0 to 2^63 - 1, not {seed!r}")
+    return seed
+
+
+def _load(suites: tuple[Path, ...], plugins: tuple[Path, ...], seed: int | None) -> list[Case]:
+    """Every suite is checked before any is refused."""
+    registry = Registry(plugins)
+    cases: list[Case] = []
+    problems: list[str] = []
+    for path in suites:
+        try:
+            if path.suffix.lower() in (".csv", ".xlsx"):
+                from pipeline.ttk import load_cases
+
+                cases += load_cases(path, plugins, seed, taken={case.id for case in cases})
+            else:
+                cases += load_suite(path, registry, seed)
+        except GoldenError as error:
+            problems.append(str(error))
+        limits.check_case_count(len(cases), path)
+    if problems:
+        raise GoldenError("\n".join(problems))
+    require_unique(cases)
+    return cases
