@@ -1,0 +1,72 @@
+"""One `Comparison`, in every format. A format's module loads only when it is asked for."""
+
+import os
+from collections.abc import Iterable
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline.errors import GoldenError
+
+if TYPE_CHECKING:
+    from pipeline.results import Comparison
+
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+
+
+def write_reports(
+    comparison: "Comparison",
+    *,
+    json: Path | str | None = None,
+    junit: Path | str | None = None,
+    markdown: Path | str | None = None,
+    csv: Path | str | None = None,
+    html: Path | str | None = None,
+    reading: Iterable[Path | str] = (),
+) -> None:
+    """Write each report whose path is given, but never over a file in `reading`."""
+    paths = {"json": json, "junit": junit, "markdown": markdown, "csv": csv, "html": html}
+    check_paths(paths.values(), reading)
+    for name, path in paths.items():
+        if path is not None:
+            report = import_module(f"pipeline.report.{name}").render(comparison)
+            try:
+                _write(Path(path), report.encode())
+            except OSError as error:
+                raise GoldenError(f"cannot write {path}: {error.strerror}") from None
+
+
+def check_paths(paths: Iterable[Path | str | None], reading: Iterable[Path | str] = ()) -> None:
+    """Refuse a report path that would cost the user a file."""
+    inputs, taken = {_identity(Path(source)) for source in reading}, set()
+    for path in (Path(path) for path in paths if path is not None):
+        identity = _identity(path)
+        if identity in inputs:
+            raise GoldenError(f"refusing to write a report to {path}: it is also an input of this command")
+        if identity in taken:
+            raise GoldenError(f"{path} is given for two reports")
+        if path.is_dir():
+            raise GoldenError(f"cannot write a report to {path}: it is a folder")
+        if path.is_file():
+            with path.open("rb") as file:
+                if file.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE:
+                    raise GoldenError(f"refusing to replace {path}, an HDF5 file, with a report")
+        taken.add(identity)
+
+
+def _identity(path: Path) -> object:
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
+
+
+def _write(path: Path, report: bytes) -> None:
+    """A report under its final name is whole. Links and devices, such as /dev/stdout, are written through."""
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        path.write_bytes(report)
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(report)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
