@@ -218,17 +218,22 @@ def round_to_odd(values: Array) -> Array:
     return narrow
 
 
-def spacing(magnitudes: Array, dtype: DType) -> Array:
+def spacing(magnitudes: Array, dtype: DType, *, out: Array | None = None) -> Array:
     """The distance between neighbouring values of `dtype` (one ULP) at each float32 or float64 magnitude."""
-    dtype = dtype.real
+    dtype, out = dtype.real, np.empty_like(magnitudes) if out is None else out
     if dtype.tapered:
-        grid = np.unique(np.abs(_every_value(dtype)))[:-2].astype(magnitudes.dtype)
-        return np.asarray(np.diff(grid).take(np.searchsorted(grid, magnitudes, side="right") - 1, mode="clip"))
-    exponent_field = np.array(np.inf, magnitudes.dtype).view(f"u{magnitudes.itemsize}")
-    binade = np.asarray(magnitudes.view(exponent_field.dtype) & exponent_field).view(magnitudes.dtype)
-    np.maximum(binade, magnitudes.dtype.type(2.0**dtype.min_exponent), out=binade)
-    binade *= 2 * dtype.roundoff
-    return binade
+        grid = np.unique(np.abs(_every_value(dtype)))[:-2]
+        out[...] = np.diff(grid).take(np.searchsorted(grid, magnitudes, side="right") - 1, mode="clip")
+        return out
+    exponent_field = _EXPONENT_FIELDS[magnitudes.itemsize]
+    np.bitwise_and(magnitudes.view(exponent_field.dtype), exponent_field, out=out.view(exponent_field.dtype))
+    if out.size and not out.min() >= 2.0**dtype.min_exponent:  # looking is quicker than clamping
+        np.maximum(out, out.dtype.type(2.0**dtype.min_exponent), out=out)
+    out *= 2 * dtype.roundoff
+    return out
+
+
+_EXPONENT_FIELDS = {4: np.uint32(0xFF << 23), 8: np.uint64(0x7FF << 52)}
 
 
 def _to_bfloat16(values: Array) -> Array:

@@ -14,6 +14,8 @@ from pipeline.tolerance import Tolerance
 Overflow = Literal["inf", "saturate"]
 Subnormals = Literal["keep", "flush"]
 
+UNWRITTEN_BYTE = 0xA5  # fills integer output buffers before a launch; float ones start as NaN
+
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     pass
@@ -95,6 +97,7 @@ class GoldenCase(Record, frozen=True, kw_only=True):
     subnormals: Subnormals = "keep"
     accumulator: str = "float32"  # what the bounds assume
     compare_hook: bool = False  # a plugin has its own comparison for this case
+    cells: dict[str, str] = {}  # a TTK row as written, for that hook
     cost: float = 0.0  # relative work, for balancing shards
     recipe: str = ""  # digest of all that made this case, for reuse
 

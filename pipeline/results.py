@@ -39,7 +39,18 @@ class Mismatch(Result, frozen=True, kw_only=True):
 class Finding(Result, frozen=True, kw_only=True):
     """What kind of bug a failure looks like, with the evidence."""
 
-    kind: Literal["region", "scaled", "conjugated", "transposed", "shifted", "precision", "nonfinite", "topk"]
+    kind: Literal[
+        "region",
+        "scaled",
+        "conjugated",
+        "transposed",
+        "shifted",
+        "reversed",
+        "overwritten",
+        "precision",
+        "nonfinite",
+        "topk",
+    ]
     message: str
 
 

@@ -28,6 +28,6 @@ def _weaknesses(audit: CaseAudit) -> Iterator[str]:
     if audit.rejects_golden:
         yield "too strict: even the correctly rounded golden would fail"
     if audit.ignores_scores:
-        yield "the result cannot depend on the scores: the first keys would pass; use more keys than k, or ask for values"
+        yield "the result cannot depend on the scores: the first keys pass; use more keys than k, or ask for values"
     if audit.missed:
         yield f"would miss: {'; '.join(audit.missed)}"

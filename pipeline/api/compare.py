@@ -1,0 +1,98 @@
+"""`golden compare`."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+
+from pipeline.api.paths import Paths, as_paths
+from pipeline.chips import parse_chip
+from pipeline.compare.groups import group_files, require_origin
+from pipeline.compare.rules import stated_rules
+from pipeline.compare.stage import Stage
+from pipeline.compare.tables import THREE_WAY
+from pipeline.errors import GoldenError
+from pipeline.hooks import CompareHook, Hooked, HookError
+from pipeline.records import GoldenCase, Overflow, Subnormals
+from pipeline.results import Comparison
+from pipeline.selection import EVERYTHING, Selection
+from pipeline.store import GOLDEN, OUTPUTS, Reader
+from pipeline.tensors import Tensor
+
+
+def compare(
+    golden: str | Path,
+    outputs: Paths,
+    *,
+    standard: str | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    share: float | None = None,
+    overflow: Overflow | None = None,
+    subnormals: Subnormals | None = None,
+    baseline: str | Path | None = None,
+    allow_backends: str | Collection[str] = (),
+    allow_skipped: bool = False,
+    expect_chips: str | Collection[str] = (),
+    require_labels: Mapping[str, str] | None = None,
+    known_failures: str | Path | None = None,
+    previous: str | Path | None = None,
+    select: Selection = EVERYTHING,
+    plugins: Paths = (),
+) -> Comparison:
+    """Judge outputs files against a golden file. Raises `GoldenError` if that cannot be done."""
+    rules = stated_rules(standard, rtol=rtol, atol=atol, share=share, overflow=overflow, subnormals=subnormals)
+    if rules.tolerance and rules.tolerance.standard in THREE_WAY and baseline is None:
+        raise GoldenError(
+            f"standard {rules.tolerance.standard} needs --baseline, an outputs file to hold these against"
+        )
+    chips = [parse_chip(chip) for chip in _words(expect_chips)]
+    if not (paths := as_paths(outputs)):
+        raise GoldenError("there is no outputs file to judge")
+    with ExitStack() as opened:
+        goldens = opened.enter_context(Reader(golden, GOLDEN))
+        files = [opened.enter_context(Reader(path, OUTPUTS)) for path in paths]
+        for file in files:
+            require_origin(file, _words(allow_backends), require_labels or {})
+        if baseline and any(path.samefile(baseline) for path in paths if Path(baseline).exists()):
+            raise GoldenError(f"{baseline} cannot be its own baseline: any errors would pass")
+        stage = Stage(
+            golden=goldens,
+            groups=group_files(files, chips),
+            rules=rules,
+            baseline=opened.enter_context(Reader(baseline, OUTPUTS)) if baseline else None,
+            hook=plugin_hook(as_paths(plugins), opened),
+            allow_skipped=allow_skipped,
+        )
+        comparison = stage.compare(select.apply(list(goldens.cases.values())))
+    if known_failures:
+        from pipeline.compare.known import excuse
+
+        comparison = excuse(comparison, Path(known_failures), goldens.cases)
+    if previous:
+        from pipeline.compare.previous import since
+
+        comparison = since(comparison, Path(previous))
+    return comparison
+
+
+def plugin_hook(plugins: Sequence[Path], opened: ExitStack) -> CompareHook:
+    """Plugins are looked at only once a case needs one."""
+
+    @cache
+    def started() -> CompareHook:
+        from pipeline.ttk.hooks import compare_hook
+
+        return opened.enter_context(compare_hook(plugins))
+
+    def hook(case: GoldenCase, actual: dict[str, Tensor]) -> Hooked:
+        if not plugins:
+            raise HookError(f"{case.op} is judged by its plugin's own compare hook: pass --plugin")
+        return started()(case, actual)
+
+    return hook
+
+
+def _words(stated: str | Collection[str]) -> list[str]:
+    texts = [stated] if isinstance(stated, str) else stated
+    return [word.strip() for text in texts for word in str(text).split(",") if word.strip()]

@@ -1,0 +1,36 @@
+"""Say what kind of bug a failure looks like, and nothing where the evidence is weak. Only failures come here."""
+
+import numpy as np
+from msgspec import structs
+
+from pipeline.compare.diagnosis.charts import histogram
+from pipeline.compare.diagnosis.evidence import Evidence
+from pipeline.compare.diagnosis.moves import reversed_, shifted, transposed
+from pipeline.compare.diagnosis.region import region
+from pipeline.compare.diagnosis.survey import survey
+from pipeline.compare.diagnosis.values import conjugated, narrowed, noisy, nonfinite, overwritten, scaled
+from pipeline.compare.pairs import InOrder
+from pipeline.compare.scan import Scan
+from pipeline.compare.tally import Tally
+from pipeline.results import Finding, OutputResult
+from pipeline.tensors import Tensor
+
+
+def explain(name: str, result: OutputResult, scan: Scan, tally: Tally, before: Tensor | None) -> OutputResult:
+    """Add the diagnosis and charts. `before` is the input that this output overwrites."""
+    if not tally.mismatches:
+        return result
+    found = survey(scan, tally)
+    with np.errstate(all="ignore"):
+        findings = _findings(Evidence(name, scan.pairs.output, tally, found, before), isinstance(scan.pairs, InOrder))
+    chart = histogram(found.passing_ratios, found.sample.ratio, tally)
+    return structs.replace(result, diagnosis=findings, error_map=found.heat.finished(), histogram=chart)
+
+
+def _findings(evidence: Evidence, in_order: bool) -> list[Finding]:
+    where = region(evidence)
+    tests = [conjugated, overwritten, *((transposed, reversed_, shifted) if in_order else ()), narrowed, scaled]
+    # Noise is the weakest explanation, and means little if it is confined to a region.
+    tests += [] if where else [noisy]
+    how = next(filter(None, (test(evidence) for test in tests)), None) if evidence.telling.position.size else None
+    return [finding for finding in (where, nonfinite(evidence), how) if finding]

@@ -1,0 +1,45 @@
+"""The command that runs one case again."""
+
+import re
+import shlex
+from pathlib import Path
+
+import xxhash
+
+from pipeline.compare.rules import Rules
+from pipeline.records import Provenance
+
+
+def rerun_command(case_id: str, golden: Path, origin: Provenance | None, rules: Rules, baseline: Path | None) -> str:
+    """It writes to a path of its own, so the results that it is meant to explain stay as they are."""
+    plain = re.sub(r"[^A-Za-z0-9_.=-]", "_", case_id)[:40]
+    tag = plain if plain == case_id else f"{plain}-{xxhash.xxh32_hexdigest(case_id.encode())}"
+    source, target = _path(golden), f"rerun-{tag}.h5"
+    run, judge = ["golden", "exec", source, "-o", target], ["golden", "compare", source, target]
+    shared = ["-k", case_id]
+    if origin:
+        shared += [word for plugin in origin.plugins for word in ("--plugin", plugin)]
+        if origin.backend != "ascend":
+            run += ["--backend", origin.backend]
+            judge += ["--allow-backend", origin.backend]
+        run += ["--kernels", origin.kernels] if origin.kernels else []
+    if tolerance := rules.tolerance:
+        judge += ["--standard", tolerance.standard]
+        judge += [
+            word for name, value in tolerance.options.items() for word in (f"--{name}".replace("_", "-"), repr(value))
+        ]
+    for option, value in (("--overflow", rules.overflow), ("--subnormals", rules.subnormals), ("--baseline", baseline)):
+        judge += [option, str(value)] if value else []
+    return " && ".join(" ".join(map(_quoted, words + shared)) for words in (run, judge))
+
+
+def _path(path: Path) -> str:
+    return f"./{path}" if str(path).startswith("-") else str(path)
+
+
+def _quoted(word: str) -> str:
+    """Control characters are spelt out in bash's $'...' form, so that the command survives printing and pasting."""
+    if word.isprintable():
+        return shlex.quote(word)
+    spelt = (chr(byte) if 32 <= byte < 127 and byte not in b"'\\" else f"\\x{byte:02x}" for byte in word.encode())
+    return f"$'{''.join(spelt)}'"
