@@ -56,7 +56,8 @@ def _along_axes(evidence: Evidence) -> tuple[str, str] | None:
         return None
     shape, mismatches = evidence.output.shape, evidence.tally.mismatches
     covered = math.prod(extent.size if extent else length for extent, length in zip(extents, shape, strict=True))
-    if mismatches < 0.9 * covered and (run := _in_memory_order(evidence)):
+    unbroken = mismatches == evidence.survey.last - evidence.tally.first[0].position + 1
+    if mismatches < (1 if unbroken else 0.9) * covered and (run := _in_memory_order(evidence)):
         return run
     place = f"{evidence.name}[{', '.join(extent.text if extent else ':' for extent in extents)}]"
     remarks = [extent.remark for extent in extents if extent and extent.remark]
