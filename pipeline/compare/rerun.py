@@ -30,16 +30,8 @@ def rerun_command(case_id: str, golden: Path, origin: Provenance | None, rules: 
         ]
     for option, value in (("--overflow", rules.overflow), ("--subnormals", rules.subnormals), ("--baseline", baseline)):
         judge += [option, str(value)] if value else []
-    return " && ".join(" ".join(map(_quoted, words + shared)) for words in (run, judge))
+    return " && ".join(shlex.join(words + shared) for words in (run, judge))
 
 
 def _path(path: Path) -> str:
     return f"./{path}" if str(path).startswith("-") else str(path)
-
-
-def _quoted(word: str) -> str:
-    """Control characters are spelt out in bash's $'...' form, so that the command survives printing and pasting."""
-    if word.isprintable():
-        return shlex.quote(word)
-    spelt = (chr(byte) if 32 <= byte < 127 and byte not in b"'\\" else f"\\x{byte:02x}" for byte in word.encode())
-    return f"$'{''.join(spelt)}'"

@@ -62,7 +62,7 @@ class Stage:
         verdicts = [(judge.decide(held and held[1]), held) for held in candidates]
         verdict, held = min(verdicts, key=lambda pair: _PRECEDENCE.index(pair[0].status))
         details = _launch_details(*held) if held else {}
-        if verdict.status not in (Status.PASS, Status.SKIPPED):
+        if verdict.status is not Status.SKIPPED:
             source = held[0] if held else next(iter(group.files), None)
             origin, baseline_path = source and source.header.provenance, self.baseline and self.baseline.path
             details["rerun"] = rerun_command(case.id, self.golden.path, origin, self.rules, baseline_path)

@@ -2,7 +2,6 @@
 
 import math
 import os
-from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -17,9 +16,11 @@ from pipeline.records import Header
 from pipeline.store.layout import FORMAT_VERSION, MANIFEST, case_group, encode, hdf5_type, root_digest
 from pipeline.tensors import BLOCK_BYTES, SPAN_BYTES, Tensor
 
+_SPARE_BYTES = 256 << 10  # more than HDF5 adds to its own structures in one step
+
 
 class Container:
-    """HDF5 reserves each tensor's place, and the bytes go straight there.
+    """HDF5 allots each tensor's place, and the bytes go straight there.
 
     They are thus in the file at once, where the journal can find them after a kill that leaves HDF5's own structures
     unwritten. h5py's low-level calls are used because they take a third of the time for small tensors.
@@ -27,23 +28,24 @@ class Container:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._hdf5 = h5py.File(path, "x", driver="sec2", libver=("v110", "v110"), locking=False)
+        self._hdf5 = h5py.File(path, "x", driver="sec2", libver=("v110", "v110"), locking=False, rdcc_nbytes=0)
         self._descriptor = self._hdf5.id.get_vfd_handle()
-        self._hdf5.create_group("cases")
+        self._room = 0
         self._links = h5p.create(h5p.LINK_CREATE)
         self._links.set_create_intermediate_group(True)
         self._links.set_char_encoding(h5t.CSET_UTF8)
-        self._reserved = h5p.create(h5p.DATASET_CREATE)
-        self._reserved.set_alloc_time(h5d.ALLOC_TIME_EARLY)
-        self._reserved.set_fill_time(h5d.FILL_TIME_NEVER)
-        self._reserved.set_obj_track_times(False)
+        self._unfilled = h5p.create(h5p.DATASET_CREATE)
+        self._unfilled.set_alloc_time(h5d.ALLOC_TIME_EARLY)
+        self._unfilled.set_fill_time(h5d.FILL_TIME_NEVER)
+        self._unfilled.set_obj_track_times(False)
 
     def add(self, case_id: str, tensors: dict[str, Tensor]) -> list[int]:
         """Write a case's tensors and return where each begins."""
         group = case_group(case_id)
         offsets = []
         for name, tensor in tensors.items():
-            offset = self._dataset(b"%b/%b" % (group, name.encode()), tensor, self._reserved).get_offset() or 0
+            self._make_room(tensor.nbytes + len(group))
+            offset = self._dataset(b"%b/%b" % (group, name.encode()), tensor, self._unfilled).get_offset() or 0
             offsets.append(offset)
             for piece in tensor.data.stream(0, tensor.nbytes, SPAN_BYTES):
                 self._write(piece, offset)
@@ -56,12 +58,14 @@ class Container:
             if tensor.nbytes < 4096:  # a chunk index would outweigh the saving
                 self.add(case_id, {name: tensor})
                 continue
+            self._make_room(0)
             creation = h5p.create(h5p.DATASET_CREATE)
             creation.set_chunk(_chunk_shape(shape, BLOCK_BYTES // itemsize))
             creation.set_shuffle()
             creation.set_deflate(1)
             dataset = h5py.Dataset(self._dataset(b"%b/%b" % (case_group(case_id), name.encode()), tensor, creation))
             for start, stop in ranges(math.prod(shape), 4 * SPAN_BYTES // itemsize):
+                self._make_room(2 * (stop - start) * itemsize)
                 elements = tensor.data.read(start * itemsize, stop * itemsize).view(tensor.dtype.storage)
                 for box in boxes(shape, start, stop):
                     size = math.prod(box_shape(box))
@@ -69,17 +73,28 @@ class Container:
 
     def finish(self, kind: str, header: Header, records: list[bytes]) -> None:
         provenance, plan, manifest = encode(header.provenance), encode(header.plan), b"[%b]" % b",\n".join(records)
+        self._make_room(len(provenance) + len(plan) + len(manifest))
+        self._hdf5.require_group("cases")
         texts = {"kind": kind.encode(), "provenance": provenance, "plan": plan}
         for name, text in (texts | {"digest": root_digest(kind, provenance, plan, manifest)}).items():
             self._hdf5.attrs[name] = _text(text)
         self._hdf5.attrs["format_version"] = FORMAT_VERSION
         self._hdf5[MANIFEST] = _text(manifest).reshape(1)
-        self._hdf5.flush()
-        self._hdf5.close()
+        self.close()
 
-    def abandon(self) -> None:
-        with suppress(OSError, RuntimeError):  # the full disk that brought us here
+    def close(self) -> None:
+        if self._hdf5:
+            self._hdf5.flush()
+            used = self._hdf5.id.get_filesize()
             self._hdf5.close()
+            os.truncate(self.path, min(used, self.path.stat().st_size))
+
+    def _make_room(self, nbytes: int) -> None:
+        """Meet a full disk here. HDF5 cannot recover from a failed write of its own, and crashes on closing."""
+        needed = self._hdf5.id.get_filesize() + nbytes + _SPARE_BYTES
+        if needed > self._room and hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(self._descriptor, self._room, needed + _SPARE_BYTES - self._room)
+            self._room = needed + _SPARE_BYTES
 
     def _dataset(self, name: bytes, tensor: Tensor, creation: h5p.PropDCID) -> h5d.DatasetID:
         stored_as = hdf5_type(tensor.dtype.storage)

@@ -116,11 +116,12 @@ class Writer(Generic[CaseRecord]):
 
     def _new_container(self) -> Container:
         container = Container(self._partial / f"{time.time_ns()}-{os.getpid()}.h5")
-        self._opened.callback(container.abandon)
+        self._opened.callback(container.close)
         return container
 
     def _compressed(self) -> Container:
         """Compressed chunks cannot be found again after a kill, so they are made last, from the plain file."""
+        self._container.close()
         container, written = self._new_container(), read_journal(self._journal.path, self._kind, self._opened)
         assert written
         for record in written.cases.values():

@@ -124,7 +124,6 @@ def test_a_baseline_must_be_another_run_of_the_same_inputs(tmp_path, pair):
 def test_the_rerun_command_hands_the_id_over_as_text(tmp_path, name):
     golden = structs.replace(A, id=name)
     rerun = compared(tmp_path, [golden], [outcome(golden, -VALUES)]).cases[0].rerun
-    assert rerun.isprintable()
     script = f"golden() {{ printf '%s\\0' \"$@\"; }}; {rerun}"
     words = subprocess.run(["bash", "-c", script], capture_output=True, text=True, cwd=tmp_path).stdout.split("\0")
     assert words[:3] == ["exec", str(tmp_path / "g.h5"), "-o"]

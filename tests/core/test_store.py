@@ -145,7 +145,7 @@ signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 for limit in map(int, sys.argv[2:]):
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, -1))
     try:
-        write_golden(sys.argv[1], [case(output(np.ones(2000)), id=f"c{i}") for i in range(20)])
+        write_golden(sys.argv[1], [case(output(np.ones(20000)), id=f"c{i}") for i in range(20)], compress=limit % 2)
     except GoldenError as error:
         print(error)
 """
@@ -153,7 +153,7 @@ for limit in map(int, sys.argv[2:]):
 
 def test_a_full_disk_is_one_line_and_loses_nothing(tmp_path, pytestconfig):
     path = write_golden(tmp_path / "g.h5", [case(Y)])
-    needed = write_golden(tmp_path / "whole.h5", [case(output(np.ones(2000)), id=f"c{i}") for i in range(20)]).stat()
+    needed = write_golden(tmp_path / "whole.h5", [case(output(np.ones(20000)), id=f"c{i}") for i in range(20)]).stat()
     before, limits = path.read_bytes(), [str(int(needed.st_size * part)) for part in (0, 0.001, 0.02, 0.3, 0.9, 0.999)]
     done = subprocess.run(
         [sys.executable, "-c", FULL_DISK, path, *limits], capture_output=True, text=True, cwd=pytestconfig.rootpath
