@@ -1,5 +1,6 @@
 """The errors of one piece of an output."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -38,6 +39,7 @@ class Block:
             self.piece: Piece = piece
             self.settled: Array | None = None
             self.wrong: Array | None = None
+            self._ulp: Array | None = None
             if self.dtype.inexact:
                 self._take_floats(piece)
             else:
@@ -53,15 +55,17 @@ class Block:
         return found[:size]
 
     def ulp(self) -> Array:
-        """One unit in the last place at each expected value, in scratch space."""
-        return spacing(self.magnitude, self.dtype, out=self.buffer("ulp"))
+        """One unit in the last place at each expected value."""
+        if self._ulp is None:
+            self._ulp = spacing(self.magnitude, self.dtype, out=self.buffer("ulp"))
+        return self._ulp
 
     def _take_floats(self, piece: Piece) -> None:
         working = np.result_type(piece.expected.dtype, piece.actual.dtype, np.float32)
         self._measure(piece.expected.astype(working, copy=False), piece.actual.astype(working, copy=False))
-        largest, error = float(self.magnitude.max()), self.largest_error
-        in_range = largest <= min(_HUGE, self.dtype.real.max) and error <= _HUGE
-        if not in_range or 0 < largest < _TINY or 0 < error < _TINY:
+        norm, error, top = math.sqrt(self.expected_squares), self.largest_error, self.dtype.real.max
+        in_range = norm <= _HUGE and error <= _HUGE and (norm < top / 2 or self.magnitude.max() <= top)
+        if not in_range or 0 < error < _TINY or (norm < _TINY and self.magnitude.max() > 0):
             wide = np.result_type(working, np.float64)
             expected, actual = piece.expected.astype(wide), piece.actual.astype(wide)
             if not in_range:
@@ -101,6 +105,7 @@ class Block:
 
     def _take_errors(self, error: Array) -> None:
         self.error: Array = error
+        self.expected_squares = float(self.magnitude.dot(self.magnitude))
         self.largest_at = int(error.argmax())  # a NaN, if there is one
         self.largest_error = float(error[self.largest_at])
 

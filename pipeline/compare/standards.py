@@ -48,14 +48,20 @@ class Auto(Standard):
         spare_bits = stored.real.precision - dtype.real.precision
         ulps = 0.5 + 2.0**-spare_bits * (1 if spare_bits > 0 else 0.5)
         self._ulps = ulps * (math.sqrt(2) if dtype.kind == "complex" else 1)
+        self._narrow = spare_bits > 0 or dtype.real.bits < 32
         super().__init__("auto", ulps=round(self._ulps, 3), relative=relative)
 
     def limit(self, block: Block, out: Array) -> None:
-        spacing(block.magnitude, block.dtype, out=out)
-        if self._ulps != 1:
-            out *= self._ulps
-        if block.relative:
-            out += np.multiply(block.magnitude, block.relative, out=block.buffer("quotient"))
+        if self._narrow:
+            # Rounding is most of the limit, so it is taken exactly.
+            np.multiply(block.ulp(), self._ulps, out=out)
+            if block.relative:
+                out += np.multiply(block.magnitude, block.relative, out=block.buffer("quotient"))
+        else:
+            # An ULP at its largest share of the value, which saves half the passes; and a subnormal one.
+            ulp = 2 * block.dtype.roundoff
+            np.multiply(block.magnitude, self._ulps * ulp + block.relative, out=out)
+            out += math.ceil(self._ulps) * ulp * 2.0**block.dtype.real.min_exponent
         block.piece.add_factors(out)
 
 

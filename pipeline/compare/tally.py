@@ -96,6 +96,7 @@ class Tally:
             worst_at = int(ratio.argmax())
 
     def add_statistics(self, block: Block) -> None:
+        """Uses the scratch space of `ratio`."""
         settled = 0 if block.settled is None else int(np.count_nonzero(block.settled))
         self.finite += block.error.size - settled
         self._add_products(block)
@@ -108,7 +109,7 @@ class Tally:
         if block.dtype.inexact and largest_rel / block.dtype.roundoff > self.max_ulp:
             self.max_ulp = max(self.max_ulp, _largest_quotient(block, block.ulp()))
         if min(block.largest_error, largest_rel) > self.max_mixed:
-            scale = np.add(block.magnitude, 1, out=block.buffer("ulp"))
+            scale = np.add(block.magnitude, 1, out=block.buffer("quotient"))
             self.max_mixed = max(self.max_mixed, _largest_quotient(block, scale))
 
     def merge(self, later: "Tally") -> "Tally":
@@ -131,18 +132,18 @@ class Tally:
     def _add_products(self, block: Block) -> None:
         real = block.error.dtype
         expected, difference = block.expected.view(real), block.difference.view(real)
-        squares, error_squares = float(expected @ expected), float(block.error @ block.error)
+        squares, error_squares = block.expected_squares, float(block.error.dot(block.error))
         self.expected_squares += squares
         self.error_squares += error_squares
         if error_squares < squares / 100:
             # Through the difference, or float32's own rounding would swamp how far the cosine is from 1.
-            cross = float(expected @ difference)
+            cross = float(expected.dot(difference))
             self.products += squares + cross
             self.actual_squares += squares + 2 * cross + error_squares
         else:
             actual = block.actual.view(real)
-            self.products += float(expected @ actual)
-            self.actual_squares += float(actual @ actual)
+            self.products += float(expected.dot(actual))
+            self.actual_squares += float(actual.dot(actual))
 
     def _add_relative(self, block: Block) -> float:
         """Returns an upper bound for every relative error in the block."""
@@ -175,7 +176,7 @@ def _element(block: Block, ratio: Array, limit: Array, at: int) -> Element:
 
 def _total(values: Array) -> float:
     """BLAS sums several times faster than `sum`."""
-    return float(values @ _ones(values.dtype)[: values.size] if values.size <= PIECE_ELEMENTS else values.sum())
+    return float(values.dot(_ones(values.dtype)[: values.size]) if values.size <= PIECE_ELEMENTS else values.sum())
 
 
 @cache
@@ -184,5 +185,5 @@ def _ones(dtype: np.dtype[Any]) -> Array:
 
 
 def _largest_quotient(block: Block, divisor: Array) -> float:
-    largest = float(np.divide(block.error, divisor, out=block.buffer("quotient")).max())
+    largest = float(np.divide(block.error, divisor, out=block.buffer("ratio")).max())
     return largest if math.isfinite(largest) else float(np.divide(block.error, divisor, dtype=np.float64).max())

@@ -1,0 +1,49 @@
+"""`golden run`."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pipeline.api.compare import compare
+from pipeline.api.exec import Execution, exec
+from pipeline.api.gen import gen
+from pipeline.api.paths import Paths, as_paths
+from pipeline.compare.rules import stated_rules
+from pipeline.errors import GoldenError, unknown
+from pipeline.generate.stage import Generated
+from pipeline.results import Comparison
+
+_OWN_ARGUMENTS = {"suites", "golden", "output", "outputs", "dry_run"}
+
+
+def run(
+    suites: Paths,
+    folder: str | Path,
+    *,
+    backend: str = "ascend",
+    plugins: Paths = (),
+    after_gen: Callable[[Generated], object] = lambda generated: None,
+    after_exec: Callable[[Execution], object] = lambda executed: None,
+    **options: Any,
+) -> Comparison:
+    """All three stages, through `folder`/golden.h5 and `folder`/outputs.h5.
+
+    `options` are the keywords of `gen`, `exec` and `compare`. Asking for the cpu or cuda backend also allows it.
+    """
+    options |= {"backend": backend, "plugins": as_paths(plugins)}
+    known = {name for stage in (gen, exec, compare) for name in inspect.signature(stage).parameters} - _OWN_ARGUMENTS
+    for name in options.keys() - known:
+        raise GoldenError(unknown("option", name, sorted(known)))
+    stated_rules(**_taken_by(stated_rules, options, "rtol", "atol", "share"))  # before any time is spent
+
+    golden, outputs = Path(folder) / "golden.h5", Path(folder) / "outputs.h5"
+    after_gen(gen(suites, golden, **_taken_by(gen, options)))
+    options.pop("shard", None)  # the golden file is that shard already
+    after_exec(exec(golden, outputs, **_taken_by(exec, options)))
+    return compare(golden, outputs, **_taken_by(compare, options | {"allow_backends": [backend]}))
+
+
+def _taken_by(function: Callable[..., object], options: dict[str, Any], *more: str) -> dict[str, Any]:
+    names = {*inspect.signature(function).parameters, *more}
+    return {name: value for name, value in options.items() if name in names}

@@ -1,0 +1,167 @@
+"""What the benchmark runs besides the `golden` command: the baselines, and our Python API.
+
+Each job imports what it needs, prepares, and returns the function to be timed.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+Timed = Callable[[], object]
+
+
+def api(name: str, arguments: list[Any], options: dict[str, Any]) -> Timed:
+    import pipeline
+
+    function = getattr(pipeline, name)
+    return lambda: function(*arguments, **options)
+
+
+def _read_pair(output: str) -> tuple[Any, Any]:
+    import h5py
+
+    with h5py.File("golden.h5") as golden, h5py.File("outputs.h5") as outputs:
+        expected, actual = golden[f"cases/c0/expected/{output}"][()], outputs[f"cases/c0/actual/{output}"][()]
+    if actual.dtype == "uint16":
+        import ml_dtypes
+
+        actual = actual.view(ml_dtypes.bfloat16)
+    return actual, expected
+
+
+def allclose(output: str, tolerance: float) -> Timed:
+    import numpy as np
+
+    def timed() -> None:
+        assert np.allclose(*_read_pair(output), rtol=tolerance, atol=tolerance)
+
+    return timed
+
+
+def assert_close(output: str, tolerance: float) -> Timed:
+    import torch
+
+    return lambda: torch.testing.assert_close(
+        *map(torch.from_numpy, _read_pair(output)), rtol=tolerance, atol=tolerance
+    )
+
+
+def vendor_topk(path: str, rows: int, keys: int, heads: int, k: int) -> Timed:
+    """The vendor's comparison, on tensors that are already in memory, with the full score matrix that it needs."""
+    from importlib.machinery import SourceFileLoader
+    from types import ModuleType
+
+    import h5py
+    import torch
+
+    SourceFileLoader("vendor", path).exec_module(vendor := ModuleType("vendor"))
+    with h5py.File("golden.h5") as golden, h5py.File("outputs.h5") as outputs:
+        query, key, weights = (
+            torch.from_numpy(golden[f"cases/c0/inputs/{name}"][()]).float() for name in ("query", "key", "weights")
+        )
+        expected = torch.from_numpy(golden["cases/c0/expected/indices"][()])
+        indices, values = (torch.from_numpy(outputs[f"cases/c0/actual/{name}"][()]) for name in ("indices", "values"))
+    scores = _scores(query[0], key[0, :, 0], weights[0])[None, None]
+    case = (1, rows, keys, rows, keys, heads, 1, 128, 128, 0, torch.float16, torch.float16, torch.int32)
+    case += ([rows], [keys], "BSND", "BSND", k, 0, None, None, None, True)
+
+    def timed() -> None:
+        assert vendor.check_result(expected, indices, scores, values, case)[0] == "Pass"
+
+    return timed
+
+
+def _scores(query: Any, key: Any, weights: Any) -> Any:
+    import torch
+
+    pieces = zip(query.split(16), weights.split(16), strict=True)
+    return torch.cat([(w[:, None] @ (q @ key.T).relu_())[:, 0] for q, w in pieces])
+
+
+def torch_random(distribution: str, dtype: str, size: int) -> Timed:
+    import torch
+
+    return lambda: (torch.randn if distribution == "normal" else torch.rand)(size, dtype=getattr(torch, dtype))
+
+
+def our_random(distribution: str, dtype: str, size: int) -> Timed:
+    from pipeline.generate.inputs import draw
+    from pipeline.ops.inputs import Input, Normal, Uniform
+
+    return lambda: draw(0, "c0", "x", Input((size,), dtype, Normal() if distribution == "normal" else Uniform(0, 1)))
+
+
+def torch_golden(op: str, params: dict[str, Any]) -> Timed:
+    """The way of the vendor's scripts: torch's random numbers and a float32 reference, saved with h5py."""
+    import h5py
+    import torch
+
+    def gemv(batch: int, m: int, n: int) -> dict[str, Any]:
+        a, x, y = (torch.randn(batch, *shape, dtype=torch.complex64) for shape in ((m, n), (n, 1), (m, 1)))
+        return {"a": a, "x": x, "y": y, "expected": torch.baddbmm(y, a, x, beta=0)}
+
+    def fft(shape: list[int]) -> dict[str, Any]:
+        x = torch.randn(shape, dtype=torch.complex64)
+        return {"x": x, "expected": torch.fft.fftn(x, dim=list(range(1, len(shape))))}
+
+    def indexer(q_lens: list[int], k_lens: list[int], heads: int, **_: Any) -> dict[str, Any]:
+        [rows], [keys] = q_lens, k_lens
+        shapes = (rows, heads, 128), (keys, 128), (rows, heads)
+        query, key, weights = (torch.randn(shape, dtype=torch.float16) for shape in shapes)
+        scores = _scores(query.float(), key.float(), weights.float())
+        scores.masked_fill_(torch.arange(keys) > torch.arange(rows)[:, None] + keys - rows, -torch.inf)
+        values, indices = (part[:, :2048] for part in scores.sort(descending=True, stable=True))
+        return {"query": query, "key": key, "weights": weights, "indices": indices.int(), "values": values}
+
+    def timed() -> None:
+        with h5py.File("baseline.h5", "w") as file:
+            for name, tensor in {"cgemv_batched": gemv, "fft_c2c": fft, "lightning_indexer": indexer}[op](
+                **params
+            ).items():
+                file[name] = tensor.numpy()
+
+    return timed
+
+
+def blas(m: int, k: int, n: int) -> Timed:
+    import numpy as np
+
+    a, b = np.random.default_rng(0).random((m, k)), np.random.default_rng(1).random((k, n))
+    return lambda: a @ b
+
+
+def bare_h5py(stage: str, cases: int, shape: list[int]) -> Timed:
+    """Only the reading and writing of a stage, for cases with one complex input and one output."""
+    import h5py
+    import numpy as np
+
+    if stage == "exec":
+        import torch  # noqa: F401
+    tensor = np.ones(shape, np.complex64)
+
+    def write(path: str, *names: str, source: Any = None) -> None:
+        with h5py.File(path, "w") as file:
+            for case in range(cases):
+                for name in names:
+                    file[f"cases/c{case}/{name}"] = source[f"cases/c{case}/inputs/x"][()] if source else tensor
+
+    def timed() -> None:
+        if stage == "gen":
+            write("bare-golden.h5", "inputs/x", "expected/y")
+        elif stage == "exec":
+            write("bare-outputs.h5", "actual/y", source=h5py.File("bare-golden.h5"))
+        else:
+            golden, outputs = h5py.File("bare-golden.h5"), h5py.File("bare-outputs.h5")
+            for case in range(cases):
+                golden[f"cases/c{case}/expected/y"][()], outputs[f"cases/c{case}/actual/y"][()]
+
+    return timed
+
+
+if __name__ == "__main__":
+    prepared = globals()[sys.argv[2]](*json.loads(sys.argv[3]))
+    started = time.perf_counter()
+    prepared()
+    print(time.perf_counter() - started)
