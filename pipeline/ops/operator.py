@@ -4,10 +4,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from pipeline.dtypes import DType, get_dtype
 from pipeline.ops.inputs import Input, InputSlot
+from pipeline.ops.reference import golden_from_reference
 from pipeline.params import Params
 from pipeline.records import Output
 from pipeline.tensors import Slot, Tensor
@@ -26,6 +27,12 @@ class Operator(ABC):
 
     name: ClassVar[str]
 
+    # An operator defines `golden`, or only `reference(self, **inputs)`, which takes arrays of `library` and returns
+    # one, a tuple, or a dict by output name. It is run in float64 for the golden and in float32 for the bound.
+    reference: ClassVar[Callable[..., Any] | None] = None
+    library: ClassVar[Literal["numpy", "torch"]] = "numpy"
+    roundings: ClassVar[float] = 2.5  # how much a kernel may round to a 16-bit output type on the way, in roundoffs
+
     @abstractmethod
     def inputs(self) -> Mapping[str, InputSlot]:
         """The kernel's inputs, in order. Cheap: validation calls it for every case."""
@@ -34,9 +41,13 @@ class Operator(ABC):
         """Turn the filled inputs into exactly what the kernel gets: padding, paging, shuffled tables."""
         return inputs
 
-    @abstractmethod
     def golden(self, inputs: dict[str, Slot], accumulator: str) -> dict[str, Output]:
         """The expected outputs, in order, and how to judge them. `accumulator` is float32, hf32 or float16."""
+        return golden_from_reference(self, inputs, accumulator)
+
+    def output_dtypes(self) -> Mapping[str, DType | str]:
+        """For a `reference`: the outputs, in order. Left empty, float outputs take the first float input's dtype."""
+        return {}
 
     def output_names(self) -> tuple[str, ...] | None:
         """For validating tolerances per output; None if only the golden can tell."""

@@ -1,0 +1,1 @@
+"""Cast the operands, then multiply them."""

@@ -1,0 +1,1 @@
+"""Complex FFT over one to three axes."""

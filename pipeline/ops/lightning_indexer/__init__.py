@@ -1,0 +1,1 @@
+"""The best-scoring keys for each query."""

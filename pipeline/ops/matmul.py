@@ -1,0 +1,79 @@
+"""A float64 matrix product and its error bound, for the operators that are one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.dtypes import Array, DType, decode, rounded
+from pipeline.ops.blocks import map_blocks, map_elements, row_blocks
+from pipeline.ops.outputs import finite
+from pipeline.ops.rounding import NO_ERROR, SHORT_SUM, SumError, spread, sum_error, sums_are_exact
+from pipeline.tensors import Tensor
+
+SMALL_OUTPUT = 4096  # elements; factoring the bound of a smaller one saves nothing
+_CLOSE = 3.0  # how far a factored bound may lie above the per-element one
+
+
+@dataclass(frozen=True)
+class Product:
+    values: Array
+    error: SumError
+    # The root of each element's sum of squared terms: [m, n], or a column and a row whose product is no less.
+    norms: tuple[Array, ...]
+
+
+def widen(tensor: Tensor, through: DType | None = None) -> Array:
+    """The values in float64, after a cast to `through`."""
+
+    def convert(bits: Array) -> Array:
+        values = decode(bits, tensor.dtype)
+        return values if through is None or through is tensor.dtype else rounded(values, through)
+
+    return map_elements(convert, tensor.bits(), np.float64)
+
+
+def multiply(a: Array, b: Array, accumulator: str, operands: DType, start: Array | None = None) -> Product:
+    """`a @ b` for float64 matrices. `start` is what a kernel's accumulator may hold at first; it is not added."""
+    terms = a.shape[1]
+    with np.errstate(all="ignore"):
+        values = a @ b
+        if terms <= SHORT_SUM and values.size <= SMALL_OUTPUT:
+            return Product(values, sum_error(terms, accumulator, operands), (_norms(a, b),))
+
+        (a_norms, a_peaks), (b_norms, b_peaks) = _fourth_norms(a), _fourth_norms(b.T)
+        rows, columns = spread(a_peaks), spread(b_peaks)
+        some_a, some_b = a[rows], b[:, columns]
+        sample = some_a * some_b.T
+        if start is not None:
+            sample = np.column_stack([start[rows, columns], sample])
+        if start is None and sums_are_exact(a, b, terms, accumulator):
+            error = NO_ERROR
+        else:
+            error = sum_error(terms, accumulator, operands, sample if terms > SHORT_SUM else None)
+
+        # By Cauchy and Schwarz, the product of the 4-norms is never below the true norm. Is it close?
+        envelope = a_norms[rows, None] * b_norms[columns]
+        close = (envelope <= _CLOSE * _norms(some_a, some_b)).all()
+        underflows = a_norms[a_norms > 0].min(initial=1) * b_norms[b_norms > 0].min(initial=1) < 16 * error.underflow
+        if values.size > SMALL_OUTPUT and close and not underflows:
+            return Product(values, error, (a_norms[:, None], b_norms[None, :]))
+        return Product(values, error, (_norms(a, b),))
+
+
+def _norms(a: Array, b: Array) -> Array:
+    return np.asarray(np.sqrt(np.square(a) @ np.square(b)))
+
+
+def _fourth_norms(matrix: Array) -> tuple[Array, Array]:
+    """Each row's 4-norm, and that over its 2-norm: least for a constant row, most for one with a single spike."""
+    across = not matrix.flags.c_contiguous
+    stored = matrix.T if across else matrix
+
+    def moments(block: slice) -> Array:
+        squares = np.square(stored[block])
+        return np.stack([squares.sum(axis=1 - across), np.einsum("ij,ij->" + "ij"[across], squares, squares)])
+
+    parts = map_blocks(moments, row_blocks(len(stored), stored.shape[1], 1 << 18))
+    second, fourth = np.sum(parts, axis=0) if across else np.concatenate(parts, axis=1)
+    norms = finite(fourth**0.25)
+    return norms, finite(norms / np.sqrt(second))

@@ -1,0 +1,95 @@
+"""Load users' operators from Python files."""
+
+import ast
+import inspect
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import xxhash
+
+from pipeline.errors import GoldenError
+from pipeline.ops.operator import Operator
+
+
+def find(paths: Sequence[Path]) -> list[Path]:
+    """The files that import `pipeline`. Others, such as TTK's plugins, must not be executed here."""
+    files: list[Path] = []
+    for path in paths:
+        if not path.exists():
+            raise GoldenError(f"plugin {path} does not exist")
+        inside = (file for file in path.rglob("*.py") if not _is_private(file.relative_to(path)))
+        files += sorted(inside) if path.is_dir() else [path]
+    return [file for file in dict.fromkeys(file.resolve() for file in files) if _imports_pipeline(file)]
+
+
+def load(file: Path) -> list[type[Operator]]:
+    with loading(f"plugin {file}"):
+        source = file.read_bytes()
+        # Named by content, so that an operator pickled in one process is found in another, whatever the path there.
+        name = f"npu_golden_plugin_{xxhash.xxh3_64_hexdigest(source)}"
+        if name not in sys.modules:
+            if str(file.parent) not in sys.path:
+                sys.path.append(str(file.parent))
+            module = sys.modules[name] = ModuleType(name)
+            module.__file__ = str(file)
+            try:
+                # Not through the import system, whose bytecode cache can miss an edit made within the same second.
+                exec(compile(source, file, "exec"), vars(module))
+            except BaseException:
+                del sys.modules[name]
+                raise
+        return operators_in(sys.modules[name])
+
+
+def operators_in(module: ModuleType) -> list[type[Operator]]:
+    """The operators that a module defines. A class without a `name` is a base for others."""
+    classes = [member for member in vars(module).values() if inspect.isclass(member) and issubclass(member, Operator)]
+    own = [member for member in dict.fromkeys(classes) if member.__module__ == module.__name__]
+    return [as_operator(member) for member in own if "name" in vars(member)]
+
+
+def as_operator(kind: Any) -> type[Operator]:
+    """Check a class, and make it and its bases dataclasses where their author left that out."""
+    if not (inspect.isclass(kind) and issubclass(kind, Operator)):
+        raise GoldenError(f"{kind!r} is not a subclass of pipeline.ops.Operator")
+    if inspect.isabstract(kind):
+        raise GoldenError(f"{kind.__name__} must define {', '.join(sorted(kind.__abstractmethods__))}")
+    if kind.reference is None and kind.golden is Operator.golden:
+        raise GoldenError(f"{kind.__name__} must define reference or golden")
+    for base in reversed(kind.__mro__):
+        if issubclass(base, Operator) and "__dataclass_fields__" not in vars(base):
+            dataclass(frozen=True, kw_only=True)(base)
+    return kind
+
+
+def with_siblings(file: Path) -> tuple[Path, ...]:
+    return (file, *sorted(sibling for sibling in file.parent.glob("*.py") if sibling != file))
+
+
+@contextmanager
+def loading(what: str) -> Iterator[None]:
+    """Turn whatever a user's code raises into one line that names it."""
+    try:
+        yield
+    except GoldenError as problem:
+        raise GoldenError(f"{what}: {problem}") from None
+    except (Exception, SystemExit) as problem:
+        raise GoldenError(f"{what} cannot be loaded: {type(problem).__name__}: {problem}") from None
+
+
+def _is_private(relative: Path) -> bool:
+    return any(part.startswith(("_", ".")) or part == "site-packages" for part in relative.parts)
+
+
+def _imports_pipeline(file: Path) -> bool:
+    with loading(f"plugin {file}"):
+        source = file.read_bytes()
+        nodes = list(ast.walk(ast.parse(source, file.name))) if b"pipeline" in source else []
+    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    modules += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
+    return any(module.partition(".")[0] == "pipeline" for module in modules)

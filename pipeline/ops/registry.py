@@ -1,0 +1,83 @@
+"""Find operators by name: the built-in ones, those in --plugin files, and installed entry points."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pipeline.errors import GoldenError, unknown
+from pipeline.ops import plugins as plugin_files
+from pipeline.ops.checking import construct
+from pipeline.ops.operator import Operator
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+BUILT_IN = ("cgemv_batched", "fft_c2c", "cast_matmul", "grouped_matmul_add", "lightning_indexer")
+ENTRY_POINT_GROUP = "npu_golden.operators"
+
+
+class Registry:
+    """Nothing is imported until a name is asked for."""
+
+    def __init__(self, plugins: Sequence[Path] = ()) -> None:
+        self._paths = [Path(path) for path in plugins]
+        self._loaded: dict[str, type[Operator]] = {}
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*BUILT_IN, *self._plugins, *self._installed]))
+
+    def __contains__(self, name: object) -> bool:
+        return name in BUILT_IN or name in self._plugins or name in self._installed
+
+    def is_builtin(self, name: str) -> bool:
+        return name in BUILT_IN
+
+    def get(self, name: str) -> type[Operator]:
+        if name not in self._loaded:
+            self._loaded[name] = self._load(name)
+        return self._loaded[name]
+
+    def build(self, name: str, params: Mapping[str, Any]) -> Operator:
+        """One case's operator. Raises `FieldError` with the name of the parameter that is wrong."""
+        return construct(self.get(name), params)
+
+    def files(self, name: str) -> tuple[Path, ...]:
+        """The user's code behind an operator: its own file first, then the Python files beside it."""
+        if self.is_builtin(name):
+            return ()
+        if name in self._plugins:
+            return plugin_files.with_siblings(self._plugins[name][1])
+        return plugin_files.with_siblings(Path(sys.modules[self.get(name).__module__].__file__ or ""))
+
+    def _load(self, name: str) -> type[Operator]:
+        if name in self._plugins:
+            return self._plugins[name][0]
+        if name in BUILT_IN:
+            [operator] = plugin_files.operators_in(import_module(f"pipeline.ops.{name}.operator"))
+            return operator
+        if name not in self._installed:
+            raise GoldenError(unknown("operator", name, self.names()))
+        entry = self._installed[name]
+        with plugin_files.loading(f"entry point {name} = {entry.value}"):
+            return plugin_files.as_operator(entry.load())
+
+    @cached_property
+    def _plugins(self) -> dict[str, tuple[type[Operator], Path]]:
+        found: dict[str, tuple[type[Operator], Path]] = {}
+        for file in plugin_files.find(self._paths):
+            for operator in plugin_files.load(file):
+                if operator.name in BUILT_IN:
+                    raise GoldenError(f"{file}: operator {operator.name!r} is built in; use --kernels or another name")
+                first, home = found.setdefault(operator.name, (operator, file))
+                if first is not operator:
+                    raise GoldenError(f"{file}: operator {operator.name!r} is already defined in {home}")
+        return found
+
+    @cached_property
+    def _installed(self) -> dict[str, "EntryPoint"]:
+        from importlib.metadata import entry_points
+
+        return {entry.name: entry for entry in entry_points(group=ENTRY_POINT_GROUP)}

@@ -1,0 +1,98 @@
+"""The error model behind `auto`: how far a right kernel's sum of products may stray. See docs/tolerances.md.
+
+    bound = rate * (swing * sqrt(sum of squared terms) + |sum| + underflow)
+
+`rate` follows the number of terms and the accumulator. `swing` is 1 unless partial sums rise far above the result.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.dtypes import FLOAT16, FLOAT32, Array, DType, spacing
+from pipeline.ops.outputs import finite
+
+SHORT_SUM = 64  # up to this many terms, assuming the worst costs too little accuracy to be worth a survey
+SURVEYED = 16  # sums that a survey looks at
+HF32_ERROR = 2.0**-9  # of a product whose operands were both truncated to 11 bits
+
+
+@dataclass(frozen=True)
+class SumError:
+    rate: float
+    swing: float
+    underflow: float
+
+    def absolute(self, norm: Array) -> Array:
+        """The part that does not follow the result, from the root of the sum of squared terms."""
+        return np.asarray((self.rate * self.swing) * norm + (self.rate * self.underflow) * (norm > 0))
+
+
+NO_ERROR = SumError(0.0, 0.0, 0.0)
+
+
+def accumulator_dtype(accumulator: str) -> DType:
+    """HF32 narrows the operands and still adds in float32."""
+    return FLOAT16 if accumulator == "float16" else FLOAT32
+
+
+def sum_error(terms: int, accumulator: str, operands: DType, sample: Array | None = None) -> SumError:
+    """For sums of `terms` products. A row of `sample` is the terms of one sum; without it, assume they repeat."""
+    dtype = accumulator_dtype(accumulator)
+    drift, swing = (0.5, 1.0) if sample is None else _survey(finite(sample), dtype)
+    if dtype is FLOAT32:
+        drift = max(drift, 1 / 8)  # matrix units may truncate, which errs toward zero whatever the data
+    rate = dtype.roundoff * (2.5 * math.sqrt(terms) + drift * terms)
+    if accumulator == "hf32" and operands.real is FLOAT32:
+        rate += HF32_ERROR
+    return SumError(rate, swing, 3 * 2.0**dtype.min_exponent)
+
+
+def spread(keys: Array, count: int = SURVEYED) -> Array:
+    """The indices of `count` keys, evenly from the smallest to the largest, so that a survey meets both extremes."""
+    return np.argsort(finite(keys), axis=None)[np.linspace(0, keys.size - 1, count).round().astype(np.intp)]
+
+
+def sums_are_exact(a: Array, b: Array, terms: int, accumulator: str) -> bool:
+    """Whether every partial sum of products of `a` and `b` fits the accumulator, as with ones or small integers."""
+    dtype = accumulator_dtype(accumulator)
+    # Nearly all data is ruled out by its first few values.
+    for part_a, part_b in ((a.flat[:32], b.flat[:32]), (a, b)):
+        (grain_a, top_a), (grain_b, top_b) = _grain(part_a), _grain(part_b)
+        grain, top = grain_a * grain_b, terms * top_a * top_b
+        if not (top <= min(grain / (2 * dtype.roundoff), dtype.max) and grain >= 2.0**dtype.min_exponent):
+            return False
+    return accumulator == "float32" or max(top_a / grain_a, top_b / grain_b) <= 2**11
+
+
+def _grain(values: Array) -> tuple[float, float]:
+    """The largest power of two that divides every value, and the largest magnitude."""
+    sizes = np.unique(np.abs(values))
+    if not np.isfinite(sizes[-1]):
+        return 1.0, math.inf
+    fractions, exponents = np.frexp(sizes[sizes > 0].astype(np.float64))
+    whole = (fractions * 2.0**53).astype(np.int64)
+    return float(np.ldexp((whole & -whole).astype(np.float64), exponents - 53).min(initial=2.0**64)), float(sizes[-1])
+
+
+def _survey(sample: Array, dtype: DType) -> tuple[float, float]:
+    """The drift per term, in roundoffs of the largest partial sum, and the swing."""
+    count, terms = sample.shape
+    partial = np.abs(np.cumsum(sample, axis=1))
+    peak = np.maximum(partial.max(axis=1), 2.0**-1000)
+
+    # Terms that the accumulator cannot tell apart round the same way every time, unless their signs differ.
+    bins = np.floor(np.abs(sample) / (spacing(peak, dtype)[:, None] / 8))
+    _, members = np.unique(bins + np.arange(count)[:, None] * 2.0**32, return_inverse=True)
+    members = members.reshape(count, terms)
+    net = np.bincount(members.reshape(-1), np.sign(sample).reshape(-1))
+    alike = np.sqrt(np.maximum((net[members] * np.sign(sample)).sum(axis=1) - terms, 0)) / terms
+    drift = np.minimum(2 * alike, 1) * partial.mean(axis=1) / peak
+
+    # Vector lanes each add every second, fourth or eighth term, and may never see the others cancel them.
+    lanes = np.abs(sample[:, : terms // 8 * 8].reshape(count, -1, 8).sum(axis=1)).sum(axis=1) / 2
+    norm = np.sqrt(np.square(sample).sum(axis=1))
+    swing = finite((np.maximum(peak, lanes) - partial[:, -1]) / np.where(norm > 0, norm, np.inf))
+    # Terms of random sign wander up to about twice their norm, which `rate` already allows for.
+    return float(drift.max()), max(1.0, float(swing.max()) - 1.5)
