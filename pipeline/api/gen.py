@@ -1,15 +1,15 @@
 """`golden gen`."""
 
 import secrets
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from pipeline.api.paths import Paths, as_paths
 from pipeline.compare.trivial import passes_idle
 from pipeline.errors import GoldenError
 from pipeline.generate.local import Local
-from pipeline.generate.resources import machine_memory
+from pipeline.generate.resources import machine_memory, require_memory
 from pipeline.generate.stage import Generated, generate
 from pipeline.ops.registry import Registry
 from pipeline.provenance import provenance
@@ -18,8 +18,6 @@ from pipeline.selection import EVERYTHING, Selection, ids_digest, take_shard
 from pipeline.suite import limits, load_suite
 from pipeline.suite.case import Case
 from pipeline.suite.loader import require_unique
-
-Paths = str | Path | Sequence[str | Path]
 
 
 def gen(
@@ -42,12 +40,13 @@ def gen(
     `seed` replaces the suites' seeds. `memory` is a budget in GB, by default half of the machine's. `timeout` is the
     seconds that a plugin's golden may take. A golden that fails is in the result; all else raises `GoldenError`.
     """
-    sources, plugin_paths = _paths(suites), _paths(plugins)
+    sources, plugin_paths = as_paths(suites), as_paths(plugins)
     number = _seed(seed)
     selected = select.apply(_load(sources, plugin_paths, number))
     cases = take_shard(selected, shard)
     if dry_run:
         return Generated(path=Path(output), sizes={case.id: case.nbytes for case in cases}, seed=number, dry_run=True)
+    require_memory(cases)
     whole = ids_digest([case.id for case in selected]) if shard else ""
     header = Header(
         provenance=provenance(sources=tuple(map(str, sources)), plugins=tuple(map(str, plugin_paths))),
@@ -65,10 +64,6 @@ def gen(
         compress=compress,
     )
     return replace(result, seed=number)
-
-
-def _paths(paths: Paths) -> tuple[Path, ...]:
-    return (Path(paths),) if isinstance(paths, str | Path) else tuple(map(Path, paths))
 
 
 def _seed(seed: int | str | None) -> int | None:

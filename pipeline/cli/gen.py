@@ -55,8 +55,7 @@ def command(suites: tuple[Path, ...], output: Path, **settings: Any) -> None:
 
 
 def announce(result: "Generated") -> None:
-    from pipeline.generate.resources import byte_size
-    from pipeline.report.text import printable
+    from pipeline.report.text import byte_size, printable
 
     count = len(result.sizes)
     total = f"{count:,} case{'s' * (count != 1)}, {'about ' * result.dry_run}{byte_size(sum(result.sizes.values()))}"

@@ -13,7 +13,6 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from pipeline.generate.golden import compute, failure
-from pipeline.generate.resources import require_memory
 from pipeline.ops.registry import Registry
 from pipeline.parallel import cores, single_threaded
 from pipeline.records import GoldenCase
@@ -36,7 +35,6 @@ class Local:
     timeout: float | None = None  # for each case of a plugin
 
     def __call__(self, cases: Sequence[Case], deliver: Deliver) -> None:
-        require_memory(cases)
         self._in_this_process([case for case in cases if case.error or not case.plugin_files], deliver)
         self._in_workers([case for case in cases if case.plugin_files and not case.error], deliver)
 

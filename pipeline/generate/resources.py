@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.errors import GoldenError
+from pipeline.report.text import byte_size
 from pipeline.suite.case import Case
 
 _CGROUP_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
@@ -35,11 +36,3 @@ def require_disk(path: Path, nbytes: int) -> None:
             f"{path} needs about {byte_size(nbytes)}, and the disk has {byte_size(free)} free; "
             "--dry-run lists the cases' sizes"
         )
-
-
-def byte_size(count: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if count < 999.5:
-            return f"{count:.3g} {unit}"
-        count /= 1000
-    return f"{count:,.1f} TB"

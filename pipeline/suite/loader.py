@@ -3,11 +3,13 @@
 import dataclasses
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pipeline.errors import FieldError, GoldenError, unknown
 from pipeline.ops.operator import Operator
+from pipeline.ops.registry import Registry
 from pipeline.suite import limits
 from pipeline.suite.case import Case
 from pipeline.suite.document import Node, Problem, read_document
@@ -18,14 +20,11 @@ from pipeline.suite.sweep import combinations, count_combinations
 from pipeline.suite.tolerances import read_tolerances
 from pipeline.workers import describe
 
-if TYPE_CHECKING:
-    from pipeline.ops.registry import Registry
-
 _MERGED_BY_KEY = ("params", "inputs", "sweep")
 _DEFAULT_KEYS = ("op", *_MERGED_BY_KEY, "tolerance", *FIELDS)
 
 
-def load_suite(path: Path | str, registry: "Registry", seed: int | None = None) -> list[Case]:
+def load_suite(path: Path | str, registry: Registry, seed: int | None = None) -> list[Case]:
     """`seed` replaces every seed that the suite states."""
     loader = _Loader(Path(path), registry, seed)
     cases = loader.problems.attempt(loader.cases)
@@ -56,8 +55,9 @@ class _Entry:
 
 
 class _Loader:
-    def __init__(self, path: Path, registry: "Registry", seed: int | None) -> None:
+    def __init__(self, path: Path, registry: Registry, seed: int | None) -> None:
         self._path, self._registry = path, registry
+        self._files = cache(registry.files)
         self._forced = {} if seed is None else {"seed": seed}
         self.problems = Problems(path)
 
@@ -121,10 +121,13 @@ class _Loader:
         )
 
     def _known(self, node: Node, keys: Collection[str]) -> dict[str, Node]:
-        for key, value in node.mapping().items():
-            if key not in keys:
-                self.problems.add(value.problem(unknown("key", key, keys)))
+        self._refuse_unknown(node.mapping(), "key", keys)
         return node.mapping()
+
+    def _refuse_unknown(self, stated: dict[str, Node], what: str, valid: Collection[str]) -> None:
+        for key, node in stated.items():
+            if key not in valid:
+                self.problems.add(node.problem(unknown(what, key, valid)))
 
     def _fields(self, nodes: dict[str, Node]) -> dict[str, Any]:
         read = {key: self.problems.attempt(FIELDS[key], node) for key, node in nodes.items() if key in FIELDS}
@@ -137,21 +140,21 @@ class _Loader:
         except GoldenError as error:
             raise entry.op.problem(str(error)) from None
         before = self.problems.count
-        for stated, what, valid in (
-            (entry.params, "parameter", names),
-            (entry.sweep, "parameter", [*names, *SETTINGS]),
-        ):
-            for key in stated.keys() - valid:
-                self.problems.add(stated[key].problem(unknown(what, key, valid)))
+        self._refuse_unknown(entry.params, "parameter", names)
+        self._refuse_unknown(entry.sweep, "parameter", [*names, *SETTINGS])
         if self.problems.count > before:
             return
         fixed = {key: node.plain() for key, node in entry.params.items()}
+        suffixes: set[str] = set()
         for suffix, swept in combinations(entry.sweep):
             self.problems.case = case_id = entry.id + suffix
             if len(case_id) > limits.MAX_ID_LENGTH:
                 raise Problem(entry.line, "sweep", f"makes an id past the limit of {limits.MAX_ID_LENGTH:,} characters")
+            if suffix in suffixes:
+                raise Problem(entry.line, "sweep", "two combinations give this id; is a value listed twice?")
             if case_id in cases:
                 raise Problem(entry.line, "id", f"already used at {cases[case_id].origin}")
+            suffixes.add(suffix)
             params = {key: node for key, node in swept.items() if key in names}
             settings = self._fields({key: node for key, node in swept.items() if key not in names})
             if operator := self.problems.attempt(self._operator, entry, fixed, params):
@@ -160,13 +163,18 @@ class _Loader:
     def _operator(self, entry: _Entry, fixed: dict[str, Any], swept: dict[str, Node]) -> Operator:
         try:
             operator = self._registry.build(entry.op.text(), fixed | {key: node.plain() for key, node in swept.items()})
-            limits.check_tensors(operator)
         except FieldError as error:
             if node := (entry.params | swept).get(error.field):
                 raise node.problem(error.problem) from None
             raise Problem(entry.line, f"params.{error.field}", error.problem) from None
         except Exception as error:  # a plugin's own checks may raise anything
             raise Problem(entry.line, "params", describe(error)) from None
+        try:
+            limits.check_tensors(operator)
+        except FieldError as error:
+            raise Problem(entry.line, f"inputs.{error.field}", error.problem) from None
+        except Exception as error:
+            raise Problem(entry.line, "inputs", describe(error)) from None
         return operator
 
     def _case(self, case_id: str, entry: _Entry, operator: Operator, settings: dict[str, Any]) -> Case:
@@ -183,7 +191,7 @@ class _Loader:
             fills={name: fill for name, fill in fills.items() if fill},
             tolerance=tolerance,
             output_tolerances=per_output,
-            plugin_files=self._registry.files(op),
+            plugin_files=self._files(op),
             **entry.fields | settings | self._forced,
         )
 
