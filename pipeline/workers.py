@@ -34,6 +34,8 @@ _BOOT = "import sys; sys.path[:] = sys.argv[2:]; from pipeline.workers import se
 # Its input ends when we do, however we die. A thread in the worker could not act while a kernel holds the GIL.
 _WATCHDOG = 'read _; kill -s KILL -- "-$0"'
 
+_supervisor: socket.socket | None = None  # set only in a worker
+
 
 class WorkerFailure(Exception):
     """The call raised, crashed or timed out. `log` is the end of what it printed, with any traceback."""
@@ -153,10 +155,14 @@ class _Child:
         self._events.register(self._output, select.POLLIN)
 
     def exchange(self, request: list[memoryview], timeout: float | None) -> list[Any]:
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        def waiting_for(event: int) -> Callable[[], None]:
+            return partial(self._wait, event, time.monotonic() + (math.inf if timeout is None else timeout))
+
         try:
-            _send(self._socket, request, partial(self._wait, select.POLLOUT, deadline))
-            return _receive(self._socket, partial(self._wait, select.POLLIN, deadline))
+            _send(self._socket, request, waiting_for(select.POLLOUT))
+            while not (reply := _receive(self._socket, waiting_for(select.POLLIN))):
+                pass  # an empty message is `restart_timeout`
+            return reply
         except TimeoutError:
             self.process.send_signal(signal.SIGUSR1)  # prints where it hangs, and ends it
             self._await_exit(1)
@@ -263,14 +269,22 @@ def _move(transfer: Callable[[memoryview], int], rest: memoryview, wait: Callabl
         rest = rest[moved:]
 
 
+def restart_timeout() -> None:
+    """For a function that runs in a worker: give its next step the whole timeout. Elsewhere, nothing."""
+    if _supervisor:
+        _supervisor.sendall(struct.pack("Q", 0))
+
+
 def serve(descriptor: int) -> None:
     """The worker's side: answer calls until the other end closes."""
+    global _supervisor
     del sys.argv[1:]
     os.set_inheritable(descriptor, False)
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1, chain=True)
     flush_c_streams = partial(ctypes.CDLL(None).fflush, None)
     with socket.socket(fileno=descriptor) as connection, suppress(EOFError, ConnectionError):
+        _supervisor = connection
         connection.setblocking(True)
         while True:
             reply = _answer(_receive(connection, lambda: None))

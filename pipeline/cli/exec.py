@@ -1,3 +1,94 @@
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 import click
 
-command = click.Command("exec")
+import pipeline
+from pipeline.cli import options as shared
+
+if TYPE_CHECKING:
+    from pipeline.api.exec import CaseRun, Execution
+
+_MOST_LINES = 40
+
+
+def _devices(ctx: click.Context, param: click.Parameter, text: str) -> str | tuple[int, ...]:
+    if text.strip().lower() == "all":
+        return "all"
+    try:
+        return tuple(map(int, text.split(",")))
+    except ValueError:
+        raise click.BadParameter(f"expected numbers such as 0,1,2,3, or all; got {text!r}") from None
+
+
+backend = click.option(
+    "--backend",
+    type=click.Choice(["ascend", "cpu", "cuda"], case_sensitive=False),
+    default="ascend",
+    show_default=True,
+    help="cpu and cuda run plain torch kernels, and prove nothing about an NPU.",
+)
+devices = click.option("--devices", default="0", metavar="0,1,...|all", callback=_devices, help="The cards to use.")
+
+options = shared.together(
+    backend,
+    click.option("--kernels", type=shared.PATH, metavar="FILE.py", help="Run only this file's functions as kernels."),
+    click.option("--timeout", default=300.0, show_default=True, metavar="SECONDS", help="The limit for one launch."),
+    click.option("--repeat", default=1, show_default=True, metavar="N", help="Launches after the warm-up; all judged."),
+    click.option("--resume", is_flag=True, help="Run only what an interrupted run had not finished."),
+    shared.pairs("--label", "labels", help="Record this in the outputs, such as commit=3f2a."),
+    devices,
+    click.option("--ignore-limits", is_flag=True, help="Launch cases that this chip is not known to support."),
+    click.option("--in-process", is_flag=True, help="One launch, live output, no timeout: for pdb, gdb and msprof."),
+)
+
+
+@click.command("exec")
+@click.argument("golden", type=shared.PATH)
+@shared.output("The outputs file to write. An earlier one is kept as <name>.prev.")
+@options
+@shared.shard
+@shared.force
+@shared.compress
+@shared.common
+def command(golden: Path, output: Path, **settings: Any) -> None:
+    """Run the kernels on the inputs in GOLDEN, and store what they give.
+
+    \b
+    Examples:
+      golden exec golden.h5 -o outputs.h5 --devices all --label commit=3f2a
+      golden exec golden.h5 -o outputs.h5 --kernels my_kernels.py --repeat 10
+      golden exec golden.h5 -o outputs.h5 --resume
+      golden exec golden.h5 -o debug.h5 -k fft_1d --in-process
+      golden exec golden.h5 -o outputs.h5 --backend cpu
+
+    Exit status 0 means that the file is whole, not that the kernels are right: `golden compare` judges them.
+    """
+    announce(pipeline.exec(golden, output, **settings))
+
+
+def announce(result: "Execution") -> None:
+    from pipeline.report.text import printable
+
+    # Trouble first, then the slowest.
+    ranked = sorted(result.cases.items(), key=lambda item: (-_trouble(item[1]), -(item[1].time_ms or 0)))
+    for name, run in ranked[:_MOST_LINES]:
+        time = run.status if run.time_ms is None else f"{run.time_ms:.3f} ms"
+        remarks = [run.reason, *run.violations, "" if run.identical else "the launches were not bit-identical"]
+        click.echo(printable(f"{time:>13}  {': '.join([name, *filter(None, remarks)])}"))
+    if len(ranked) > _MOST_LINES:
+        click.echo(f"{'':>13}  and {len(ranked) - _MOST_LINES} more; `golden show` lists them all")
+    for problem in result.problems:
+        click.echo(printable(f"warning: stopped using a device: {problem}"), err=True)
+    counts = [f"{count} {status}" for status, count in Counter(run.status for run in result.cases.values()).items()]
+    counts += [f"{result.resumed} of them kept from the interrupted run"] * bool(result.resumed)
+    click.echo(printable(f"{result.path}: {', '.join(counts) or 'no cases'}; on {result.provenance.device}"))
+    if result.provenance.backend != "ascend":
+        click.echo(f"No NPU produced these outputs: the backend is {result.provenance.backend}.")
+
+
+def _trouble(run: "CaseRun") -> int:
+    if run.status == "error" or run.violations:
+        return 2
+    return int(run.status == "skipped" or not run.identical)

@@ -1,0 +1,182 @@
+"""`golden exec`: run the kernels on a golden file's inputs."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from msgspec import structs
+
+from pipeline.api.paths import Paths, as_paths
+from pipeline.errors import GoldenError, unknown
+from pipeline.execute.messages import Setup
+from pipeline.execute.resume import finished
+from pipeline.execute.schedule import Indices, open_pool
+from pipeline.progress import progress
+from pipeline.provenance import provenance
+from pipeline.records import GoldenCase, Header, Outcome, Plan, Provenance
+from pipeline.selection import EVERYTHING, Selection, ids_digest, take_shard
+from pipeline.store import GOLDEN, OUTPUTS, DamagedFile, Reader, Writer
+
+BACKENDS = ("ascend", "cpu", "cuda")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseRun:
+    """An `Outcome` without its tensors."""
+
+    status: str  # ran, error or skipped
+    reason: str
+    violations: tuple[str, ...]
+    identical: bool  # all launches gave the same bits
+    time_ms: float | None  # the median, after the warm-up
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "CaseRun":
+        return cls(
+            status=outcome.status,
+            reason=outcome.reason,
+            violations=outcome.violations,
+            identical=len(outcome.results) < 2,
+            time_ms=median(outcome.times_ms) if outcome.times_ms else None,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Execution:
+    path: Path
+    provenance: Provenance
+    cases: dict[str, CaseRun]
+    resumed: int  # cases kept from an interrupted run
+    problems: tuple[str, ...]  # devices that were given up, and why
+
+
+def exec(
+    golden: str | Path,
+    output: str | Path,
+    *,
+    backend: str = "ascend",
+    kernels: str | Path | None = None,
+    timeout: float = 300.0,
+    repeat: int = 1,
+    resume: bool = False,
+    labels: Mapping[str, str] | None = None,
+    devices: Indices = (0,),
+    ignore_limits: bool = False,
+    in_process: bool = False,
+    select: Selection = EVERYTHING,
+    plugins: Paths = (),
+    shard: tuple[int, int] | None = None,
+    force: bool = False,
+    compress: bool = False,
+) -> Execution:
+    """Run each selected case once to warm up and `repeat` times more, and write what came of it to `output`.
+
+    A kernel that raises, crashes or takes more than `timeout` seconds over one launch is a result, not an exception.
+    """
+    setup = Setup(
+        backend=backend,
+        kernels=Path(kernels) if kernels else None,
+        plugins=as_paths(plugins),
+        api_resolver="pipeline.ttk.e2e:kernel_for",
+        timeout=timeout,
+        repeat=repeat,
+        ignore_limits=ignore_limits,
+        in_process=in_process,
+    )
+    protected = bool(select or shard) and not force
+    with Writer(output, OUTPUTS, reading=[golden], compress=compress) as writer, ExitStack() as opened:
+        try:
+            _check(setup, devices)
+            reader = opened.enter_context(Reader(golden, GOLDEN))
+            selected = select.apply(list(reader.cases.values()))
+            cases = take_shard(selected, shard)
+        except GoldenError:
+            writer.move_aside(resuming=resume)
+            raise
+        plan = Plan(cases=tuple(case.id for case in cases))
+        if shard:
+            plan = structs.replace(plan, shard=shard, whole=ids_digest([case.id for case in selected]))
+        elif not select:  # the outputs of a golden shard are that shard
+            plan = reader.header.plan
+        if protected:
+            writer.refuse_to_drop(set(plan.cases))
+        writer.move_aside(resuming=resume)
+        earlier = writer.interrupted() if resume else []
+        if protected and any(run.cases.keys() - plan.cases for run in earlier):
+            raise GoldenError(f"the interrupted run into {output} holds cases that this one would drop: pass --force")
+
+        runnable = [case for case in cases if case.error is None]
+        pool = opened.enter_context(open_pool(_for_cases(setup, selected), devices))
+        made = provenance(
+            pool.identity.versions,
+            sources=(str(golden),),
+            backend=backend,
+            chip=pool.identity.chip,
+            device=pool.names,
+            labels={str(key): str(value) for key, value in (labels or {}).items()},
+            kernels=str(kernels or ""),
+            plugins=tuple(map(str, setup.plugins)),
+            code_digest=pool.identity.code_digest,
+        )
+        kept = finished(earlier, runnable, made)
+        if kept:  # a file is as old as its oldest result
+            made = structs.replace(made, created=min(run.header.provenance.created for run in earlier if run.cases))
+        if not resume:
+            writer.discard_interrupted()
+        writer.begin(Header(provenance=made, plan=plan))
+
+        runs: dict[str, CaseRun] = {}
+        with progress("exec", len(cases)) as advance:
+
+            def store(outcome: Outcome) -> None:
+                writer.add(outcome)
+                runs[outcome.id] = CaseRun.of(outcome)
+                advance()
+
+            for outcome in kept:
+                with suppress(DamagedFile):  # a power cut took its tensors, so it runs again
+                    store(outcome)
+            resumed = len(runs)
+            for case in cases:
+                if case.error is not None:
+                    store(_without_golden(case))
+            pool.run([case for case in runnable if case.id not in runs], store)
+        writer.commit()
+    return Execution(
+        path=Path(output),
+        provenance=made,
+        cases={name: runs[name] for name in plan.cases},
+        resumed=resumed,
+        problems=pool.problems,
+    )
+
+
+def _check(setup: Setup, devices: Indices) -> None:
+    if setup.backend not in BACKENDS:
+        raise GoldenError(unknown("backend", setup.backend, BACKENDS))
+    if not setup.timeout > 0:
+        raise GoldenError(f"--timeout must be a positive number of seconds, not {setup.timeout}")
+    if setup.repeat < 1:
+        raise GoldenError(f"--repeat must be at least 1, not {setup.repeat}")
+    if devices != "all" and (isinstance(devices, str) or not devices or len(set(devices)) < len(devices)):
+        raise GoldenError(f"--devices must be `all` or distinct device numbers, not {devices!r}")
+    if setup.in_process and (setup.repeat > 1 or devices == "all" or len(devices) > 1):
+        raise GoldenError("--in-process makes one launch on one device: leave out --repeat, and name one device")
+
+
+def _for_cases(setup: Setup, cases: Sequence[GoldenCase]) -> Setup:
+    """All selected cases count, not only this shard's, so that every shard loads the same code."""
+    calls = [(case.op, case.call) for case in cases if case.error is None]
+    return structs.replace(
+        setup,
+        operators=tuple(sorted({op for op, call in calls if not call})),
+        foreign=tuple(sorted({op for op, call in calls if call and "api" not in call})),
+        named_apis=tuple(sorted({op for op, call in calls if "api" in call})),
+    )
+
+
+def _without_golden(case: GoldenCase) -> Outcome:
+    reason = f"there is no golden: {case.error}"
+    return Outcome(id=case.id, op=case.op, inputs_digest=case.inputs_digest(), status="error", reason=reason)

@@ -1,0 +1,80 @@
+"""One worker's life: open a device, load the kernels, run cases."""
+
+from pathlib import Path
+
+import torch
+
+import pipeline
+from pipeline.errors import GoldenError
+from pipeline.execute.messages import Identity, Job, Setup
+from pipeline.execute.worker.backends import BACKENDS
+from pipeline.execute.worker.kernels import Kernels
+from pipeline.execute.worker.launch import launch
+from pipeline.execute.worker.user_code import code_digest, loaded_files, named_siblings
+from pipeline.records import Outcome
+from pipeline.tensors import Tensor
+from pipeline.workers import restart_timeout
+
+
+class Session:
+    def __init__(self, setup: Setup, index: int) -> None:
+        self._setup = setup
+        self._backend = BACKENDS[setup.backend]()
+        self.name = self._backend.open(index)
+        self._device_type = self._probe()
+
+    def load_kernels(self) -> tuple[Identity, dict[str, str]]:
+        setup, versions = self._setup, self._backend.versions()
+        users = setup.kernels or setup.plugins
+        before = loaded_files() if users else set()
+        self._kernels = Kernels(setup)
+        ours = Path(pipeline.__file__).parent
+        files = [*ours.glob("execute/**/*.py"), *ours.glob("ops/*/*kernel*.py")]
+        if users:
+            files += [path for path in loaded_files() - before if ours not in path.parents]
+        if setup.kernels:
+            files += [setup.kernels, *named_siblings(setup.kernels)]
+        registry = self._kernels.registry
+        files += [path for op in setup.operators if op in registry for path in registry.files(op)]
+        digest = code_digest(files, (setup.repeat, setup.ignore_limits, setup.in_process))
+        return Identity(chip=self._backend.chip, versions=versions, code_digest=digest), self._kernels.labels
+
+    def run(self, job: Job) -> Outcome:
+        """What is raised from here costs the process its life; what is known before the first launch does not."""
+        setup, known = self._setup, {"kernel": self._kernels.labels[job.op], "device": self.name}
+        try:
+            limited = self._backend.is_ascend and not setup.ignore_limits
+            if limited and (reason := self._kernels.unsupported(job, self._backend.chip)):
+                return job.outcome("skipped", reason=reason, **known)
+            kernel = self._kernels.find(job)
+        except GoldenError as error:
+            return job.outcome("error", reason=str(error), **known)
+
+        launches = 1 if setup.in_process else 1 + setup.repeat
+        results: dict[object, dict[str, Tensor]] = {}
+        violations: list[str] = []
+        times = []
+        for number in range(launches):
+            if number:
+                restart_timeout()
+            outputs, damage, milliseconds = launch(job, kernel, self._backend, self._device_type)
+            results.setdefault(tuple((out.dtype, out.shape, out.data.digest) for out in outputs.values()), outputs)
+            violations = violations or damage
+            times.append(milliseconds)
+        return job.outcome(
+            "ran",
+            results=list(results.values()),
+            launches=launches,
+            violations=tuple(violations),
+            times_ms=tuple(times[1:]),  # the first launch plans or compiles
+            **known,
+        )
+
+    def _probe(self) -> str:
+        """Check the values, since a failed queue drops work without a word. Returns the type of the device."""
+        host = torch.arange(1, 257, dtype=torch.float32)
+        on_device = host.to(self._backend.device)
+        doubled, _ = self._backend.timed(lambda: on_device + on_device)
+        if not torch.equal(doubled.cpu(), 2 * host):
+            raise GoldenError("it gave a wrong sum")
+        return on_device.device.type

@@ -1,0 +1,23 @@
+"""The torch half of `cgemv_batched`."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+ASCEND_API = "torch_sip.asd_blas_cgemv_batched"
+
+
+def plain(a: Tensor, x: Tensor, y: Tensor, trans: str, alpha: complex, beta: complex) -> None:
+    matrices = a.to(torch.complex64)
+    matrices = {"N": matrices, "T": matrices.mT, "C": matrices.mH}[trans]
+    result = alpha * torch.bmm(matrices, x.to(torch.complex64)[..., None])[..., 0]
+    if beta:  # as in BLAS, y is not read otherwise
+        result += beta * y.to(torch.complex64)
+    torch.view_as_real(y).copy_(torch.view_as_real(result))
+
+
+def ascend(a: Tensor, x: Tensor, y: Tensor, trans: str, alpha: complex, beta: complex) -> Any:
+    import torch_sip
+
+    return torch_sip.asd_blas_cgemv_batched(a, x, y, alpha=alpha, beta=beta, trans=trans)
