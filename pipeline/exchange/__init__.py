@@ -1,0 +1,1 @@
+"""Plain files for a kernel that is not called from Python; docs/harness.md describes them."""

@@ -1,0 +1,330 @@
+"""Turn a row's cells into a `Row`, by TTK's rules for each column."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from pipeline.dtypes import DType, get_dtype
+from pipeline.errors import FieldError, GoldenError
+from pipeline.tensors import View
+from pipeline.ttk.cells import brief, parse_cell
+from pipeline.ttk.products import products_of
+from pipeline.ttk.row import EN_DTYPES, Declared, Row, Shape, deep_flat, flat, nest
+
+_ATTRIBUTES = ("attributes", *(f"attributes{i}" for i in range(1, 10)))
+_SIDE = ("shapes", "dtypes", "formats", "ori_shapes", "ori_formats")
+_SHARED = (
+    *("testcase_name", "network_name", "remark", "priority", "is_enabled", "soc_series", "dump_file_prefix"),
+    *("input_data_ranges", "precision_tolerances", "absolute_precision", "output_dtypes", *_ATTRIBUTES),
+    "manual_xpu_binaries",  # TTK's baseline; ours is `compare --baseline`
+    "input_ori_dtypes",  # in real files, though TTK has no such column
+)
+_KERNEL = (
+    *("op_name", "output_inplace_indexes", "output_shape_unknown_indexes"),
+    *("manual_input_binaries", "manual_golden_binaries"),
+    *(f"{side}_{column}" for side in ("input", "output") for column in _SIDE),
+)
+_E2E = (
+    *("api_name", "golden_api", "output_tensor_indexes", "tensor_dtypes", "tensor_formats", "manual_tensor_binaries"),
+    *("tensor_view_shapes", "tensor_storage_shapes", "tensor_view_strides", "tensor_view_offsets"),
+)
+_UNSUPPORTED = (
+    *("batch_seed", "batch_axis", "batch_slice_info", "device_ids", "const_input_indexes"),
+    *("scalar_dtypes", "scalar_data_ranges", "tensor_list_distribution"),
+)
+KNOWN = frozenset(_SHARED + _KERNEL + _E2E + _UNSUPPORTED)
+_NOTHING = ("()", "[]", "None", "((None,None),)")
+
+
+def check_columns(columns: Sequence[str]) -> None:
+    """Real files carry columns of their own, so only one that looks like a slip of the pen is refused."""
+    absent = KNOWN.difference(columns)
+    for column in columns:
+        if column not in KNOWN and (meant := get_close_matches(column, absent, n=1, cutoff=0.88)):
+            raise FieldError(column, f"unknown column; did you mean {meant[0]!r}? If not, give it another name")
+
+
+def is_enabled(cells: Mapping[str, str]) -> bool:
+    return _Cells(cells).read("is_enabled", _flag) is not False
+
+
+def parse_row(name: str, cells: Mapping[str, str], folder: Path) -> Row:
+    """Raises `FieldError` for the first column that is malformed. Files are named relative to `folder`."""
+    columns = _Cells(cells, folder)
+    e2e = "api_name" in cells and "op_name" not in cells
+    op = cells.get("api_name" if e2e else "op_name")
+    if op is None:
+        raise FieldError("op_name or api_name", "the cell is empty")
+    row = Row(
+        name=name,
+        op=op,
+        e2e=e2e,
+        attributes={key: value for part in _ATTRIBUTES for key, value in columns.read(part, _attributes).items()},
+        closeness=columns.read("precision_tolerances", _closeness),
+        atols=columns.read("absolute_precision", _atols),
+        products=columns.read("soc_series", lambda value: products_of(_words(value))),
+        context={},
+    )
+    if e2e and op.startswith("aclnn"):
+        return replace(row, obstacle="aclnn rows are not supported: use the operator's kernel or e2e rows")
+    if re.match("ELEWISE|REDUCE", cells.get("output_shapes", "")):
+        return replace(row, obstacle="output_shapes: ELEWISE and REDUCE are not supported: write the shapes out")
+    row = _e2e(row, columns) if e2e else _kernel(row, columns)
+    for column in KNOWN.intersection(cells).difference(_SHARED, _E2E if e2e else _KERNEL):
+        if cells[column].replace(" ", "") not in _NOTHING:
+            return replace(row, obstacle=f"the column {column} is not supported in {'e2e' if e2e else 'kernel'} rows")
+    return row
+
+
+class _Cells:
+    def __init__(self, cells: Mapping[str, str], folder: Path = Path()) -> None:
+        self.cells, self.folder = cells, folder
+
+    def read(self, column: str, convert: Callable[[Any], Any]) -> Any:
+        """An empty cell is None."""
+        text = self.cells.get(column)
+        try:
+            if text is None:
+                return convert(None)
+            if column.endswith(("dtypes", "formats", "binaries", "series")) and not re.match(
+                r"""[(\['"]|None$""", text
+            ):
+                return convert(tuple(word.strip() for word in text.split(",")))
+            if column == "absolute_precision" and re.fullmatch(r"\d+,\d+([eE][-+]?\d+)?", text):
+                raise ValueError(f"{text!r} has a decimal comma: write it with a point")
+            return convert(parse_cell(text, signed_zero=column == "input_data_ranges"))
+        except (ValueError, OverflowError, GoldenError) as error:
+            raise FieldError(column, str(error)) from None
+
+    def shapes(self, column: str) -> list[Any]:
+        if column not in self.cells:
+            raise FieldError(column, "the cell is empty, or there is no such column")
+        shapes: list[Any] = self.read(column, _shapes)
+        return shapes
+
+    def each(self, column: str, like: list[Any], leaf: Callable[[Any], Any], *, tuples: bool = False) -> list[Any]:
+        """One value per flat tensor, None where the row gives none. With `tuples`, a value is itself a tuple."""
+
+        def convert(value: Any) -> list[Any]:
+            return [None if item is None else leaf(item) for item in _spread(value, like, tuples)]
+
+        values: list[Any] = self.read(column, convert)
+        return values
+
+    def tensors(self, shapes: list[Any], dtypes: str, formats: str, files: str, ranges: str = "") -> list[Any]:
+        """The flat tensors, from the columns of these names."""
+        tensors: list[Declared | None] = []
+        for shape, dtype, layout, file, values in zip(
+            flat(shapes),
+            self.each(dtypes, shapes, _dtype),
+            self.each(formats, shapes, _text),
+            self.each(files, shapes, lambda name: self.folder.absolute() / _text(name)),
+            self.each(ranges, shapes, _range, tuples=True),
+            strict=True,
+        ):
+            if shape is None:
+                tensors.append(None)
+            elif dtype is None:
+                raise FieldError(dtypes, f"tensor {len(tensors)} has no dtype")
+            else:
+                tensor = Declared(shape=shape, dtype=dtype, layout=layout or "ND", file=file)
+                tensors.append(replace(tensor, values=values) if values else tensor)
+        return tensors
+
+
+def _kernel(row: Row, columns: _Cells) -> Row:
+    inputs, input_context = _side(columns, "input", "manual_input_binaries", "input_data_ranges")
+    outputs, output_context = _side(columns, "output", "manual_golden_binaries", "")
+    written = columns.read("output_inplace_indexes", lambda value: _indexes(value, flat(inputs)))
+    columns.read("output_shape_unknown_indexes", lambda value: _indexes(value, flat(outputs)))
+    return replace(row, inputs=inputs, outputs=outputs, written=written, context=input_context | output_context)
+
+
+def _side(columns: _Cells, side: str, files: str, ranges: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    shapes = columns.shapes(f"{side}_shapes")
+    tensors = columns.tensors(shapes, f"{side}_dtypes", f"{side}_formats", files, ranges)
+    layouts = [layout or "ND" for layout in columns.each(f"{side}_formats", shapes, _text)]
+    originals = _or(columns.each(f"{side}_ori_shapes", shapes, _shape, tuples=True), flat(shapes))
+    original_layouts = _or(columns.each(f"{side}_ori_formats", shapes, _text), layouts)
+    tensors = [
+        tensor and replace(tensor, original_shape=shape, original_layout=layout)
+        for tensor, shape, layout in zip(tensors, originals, original_layouts, strict=True)
+    ]
+    context = {
+        f"{side}_dtypes": columns.each(f"{side}_dtypes", shapes, _ttk_name),
+        f"{side}_formats": layouts,
+        f"{side}_ori_formats": original_layouts,
+        f"{side}_ori_shapes": originals,
+    }
+    if ranges:
+        context["input_ranges"] = columns.each(ranges, shapes, tuple, tuples=True)
+    return tuple(nest(tensors, shapes)), {key: _tuples(nest(value, shapes)) for key, value in context.items()}
+
+
+def _e2e(row: Row, columns: _Cells) -> Row:
+    shapes = columns.shapes("tensor_view_shapes")
+    tensors = columns.tensors(shapes, "tensor_dtypes", "tensor_formats", "manual_tensor_binaries", "input_data_ranges")
+    views = zip(
+        columns.each("tensor_storage_shapes", shapes, _shape, tuples=True),
+        columns.each("tensor_view_strides", shapes, _shape, tuples=True),
+        columns.each("tensor_view_offsets", shapes, lambda offset: _shape([offset])[0]),
+        strict=True,
+    )
+    tensors = [tensor and _viewed(tensor, *view) for tensor, view in zip(tensors, views, strict=True)]
+    context = {
+        "tensor_dtypes": columns.each("tensor_dtypes", shapes, _ttk_name),
+        "tensor_formats": [layout or "ND" for layout in columns.each("tensor_formats", shapes, _text)],
+        "input_ranges": columns.each("input_data_ranges", shapes, tuple, tuples=True),
+    }
+    return replace(
+        row,
+        inputs=tuple(nest(tensors, shapes)),
+        output_dtypes=columns.read("output_dtypes", lambda value: tuple(map(_dtype, _words(value)))),
+        written=columns.read("output_tensor_indexes", lambda value: _indexes(value, shapes, gaps=False)),
+        golden_api=columns.cells.get("golden_api", "").removeprefix("None"),
+        context={key: _tuples(nest(value, shapes)) for key, value in context.items()},
+    )
+
+
+def _viewed(tensor: Declared, storage: Shape | None, strides: Shape | None, offset: int | None) -> Declared:
+    shape = tensor.shape
+    dense = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    view = View(shape, strides or dense, offset or 0)
+    if len(view.strides) != len(shape):
+        raise FieldError("tensor_view_strides", f"{strides} does not have the rank of the shape {shape}")
+    reach = view.offset + sum((length - 1) * step for length, step in zip(shape, view.strides, strict=True)) + 1
+    reach = reach if tensor.size else view.offset
+    storage = storage or (shape if reach <= tensor.size else (reach,))
+    if reach > math.prod(storage):
+        raise FieldError("tensor_storage_shapes", f"the view {shape} needs {reach} elements, more than {storage} holds")
+    return tensor if (storage, view) == (shape, View(shape, dense)) else replace(tensor, shape=storage, view=view)
+
+
+def _spread(value: Any, like: list[Any], tuples: bool) -> list[Any]:
+    """One value applies to every tensor, and one in the place of a list to all its members."""
+
+    def is_group(item: Any) -> bool:
+        return _is_sequence(item) and (not tuples or any(map(_is_sequence, item)))
+
+    count = len(flat(like))
+    entries: list[Any] = list(value) if is_group(value) else [value or None] if _is_sequence(value) else [value]
+    if len(entries) > len(like) and not any(map(is_group, entries)):
+        if len(entries) == count:  # one for each member, without the nesting
+            return entries
+        entries = entries[:1] if all(entry == entries[0] for entry in entries) else entries
+    if len(entries) > len(like):
+        raise ValueError(f"{len(entries)} entries for {len(like)} tensor(s)")
+    entries = entries * len(like) if len(entries) == 1 else entries + [None] * (len(like) - len(entries))
+    spread = []
+    for entry, slot in zip(entries, like, strict=True):
+        members, size = list(entry) if is_group(entry) else [entry], len(flat([slot]))
+        if len(members) not in (1, size):
+            raise ValueError(f"{brief(entry)} has {len(members)} entries for {size} tensor(s)")
+        spread += members * size if len(members) == 1 else members
+    return spread
+
+
+def _shapes(value: Any) -> list[Any]:
+    """Shapes are tuples, and tensor lists are lists."""
+    if not _is_sequence(value):
+        raise ValueError(f"expected shapes such as ((2, 3), (3,)), got {brief(value)}")
+    if value and all(isinstance(item, int) for item in value):
+        return [_shape(value)]
+    return [
+        [None if member is None else _shape(member) for member in entry]
+        if _is_sequence(entry) and any(map(_is_sequence, entry))
+        else (None if entry is None else _shape(entry))
+        for entry in value
+    ]
+
+
+def _shape(value: Any) -> Shape:
+    if not _is_sequence(value) or not all(type(length) is int and 0 <= length < 2**63 for length in value):
+        raise ValueError(f"expected whole numbers that are not negative, such as (3,), got {brief(value)}")
+    return tuple(value)
+
+
+def _range(value: Any) -> tuple[float, ...]:
+    if not _is_sequence(value) or not all(item is None or _is_number(item) for item in value):
+        raise ValueError(f"expected a range such as (-1, 1), got {brief(value)}")
+    low, high, *others = value if len(value) > 1 else [*value, *value] or [None, None]
+    return (-2 if low is None else low, 2 if high is None else high, *(item for item in others if item is not None))
+
+
+def _closeness(value: Any) -> tuple[tuple[float, float] | None, ...]:
+    if not value:
+        return ()
+    if _is_sequence(value) and any(item is None or _is_sequence(item) for item in value):
+        return tuple(pair for item in value for pair in _closeness(item) or [None])
+    if not _is_sequence(value) or len(value) != 2 or _amount(value[1]) >= 1:
+        raise ValueError(f"expected (rtol, ptol) with ptol, the share that may miss, below 1; got {brief(value)}")
+    return ((_amount(value[0]), _amount(value[1])),)
+
+
+def _atols(value: Any) -> tuple[float | None, ...]:
+    return tuple(None if item is None else _amount(item) for item in deep_flat(value))
+
+
+def _amount(value: Any) -> float:
+    if not _is_number(value) or not 0 <= value < math.inf:
+        raise ValueError(f"expected a finite number that is not negative, got {brief(value)}")
+    return float(value)
+
+
+def _indexes(value: Any, tensors: list[Any], *, gaps: bool = True) -> tuple[int | None, ...]:
+    indexes = [] if value is None else deep_flat(value)
+    for index in indexes:
+        if not (gaps and index is None) and not (type(index) is int and -len(tensors) <= index < len(tensors)):
+            raise ValueError(f"{brief(index)} is not the index of one of the {len(tensors)} tensor(s)")
+    return tuple(None if index is None else index % len(tensors) for index in indexes)
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    if value is not None and not (isinstance(value, dict) and all(isinstance(key, str) for key in value)):
+        raise ValueError(f"expected names and values such as {{'axis': 1}}, got {brief(value)}")
+    return value or {}
+
+
+def _flag(value: Any) -> bool | None:
+    if value not in (None, 0, 1):
+        raise ValueError(f"expected True or False, got {brief(value)}")
+    return None if value is None else bool(value)
+
+
+def _words(value: Any) -> list[str]:
+    return [] if value is None else [_text(word).strip() for word in deep_flat(value)]
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"expected text, got {brief(value)}")
+    return value
+
+
+def _dtype(value: Any) -> DType:
+    return get_dtype(_text(value))
+
+
+def _ttk_name(value: Any) -> str:
+    """NumPy's name, or en_dtypes' if the row uses that: plugins compare these as text."""
+    return str(value) if value in EN_DTYPES else _dtype(value).name
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, tuple | list)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, float) or (isinstance(value, int) and value.bit_length() < 1000)
+
+
+def _or(values: list[Any], defaults: list[Any]) -> list[Any]:
+    return [default if value is None else value for value, default in zip(values, defaults, strict=True)]
+
+
+def _tuples(nested: list[Any]) -> tuple[Any, ...]:
+    return tuple(tuple(entry) if isinstance(entry, list) else entry for entry in nested)
