@@ -1,26 +1,34 @@
-"""Show a command, quoted as `shlex` does it, so that pasting it into bash or zsh runs that very command."""
+"""Show a command that `shlex` quoted, so that pasting it into bash or zsh runs that very command."""
 
+import os
 import re
-import shlex
 from itertools import groupby
 
 from pipeline.report.text import COLUMNS, printable, width
 
-_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
+_QUOTED = r"""\$?'[^']*'|"[^"]*\""""
+_WORD = re.compile(rf"(?:{_QUOTED}|\S)+")
+_PART = re.compile(rf"{_QUOTED}|\S")
+_CHARACTER = re.compile(r"\\x[0-9a-f]{2}|.")
 _CONTINUED = " \\"
 
 
 def one_line(command: str) -> str:
+    """Control characters, which are always inside single quotes, become $'\\x1b'."""
     if command.isprintable():
         return command
-    return " ".join(_quote(_value(word)) if "'" in word else printable(word) for word in _WORD.findall(command))
+    shown = ""
+    for plain, chars in groupby(command, lambda char: printable(char) == char):
+        run = "".join(chars)
+        shown += run if plain else "'$'{}''".format("".join(f"\\x{byte:02x}" for byte in os.fsencode(run)))
+    return shown
 
 
 def folded(command: str, indent: str) -> list[str]:
     """Lines that fit the terminal, joined by backslashes."""
     room = COLUMNS - len(_CONTINUED)
     lines: list[str] = []
-    for word in _WORD.findall(command):
+    for word in _WORD.findall(one_line(command)):
         first, *rest = _pieces(word, room - len(indent) - 2)
         if not lines:
             lines.append(indent + first)
@@ -36,27 +44,20 @@ def folded(command: str, indent: str) -> list[str]:
 
 
 def _pieces(word: str, room: int) -> list[str]:
-    """A word in parts that are each quoted on their own."""
-    if width(whole := one_line(word)) <= room:
-        return [whole]
-    value, quote = (_value(word), _quote) if "'" in word else (word, printable)
+    """A long word in pieces, each of which closes the quotes that it opens."""
+    if width(word) <= room:
+        return [word]
     pieces = [""]
-    for char in value:
-        if width(quote(pieces[-1] + char)) > room:
+    for part in _PART.findall(word):
+        if width(pieces[-1]) > room - len("$'\\x00'"):
             pieces.append("")
-        pieces[-1] += char
-    return [quote(piece) for piece in pieces]
-
-
-def _value(word: str) -> str:
-    return "".join(shlex.split(word))
-
-
-def _quote(value: str) -> str:
-    """Control characters go as $'\\x1b', which the shell turns back into them."""
-    quoted = ""
-    for plain, chars in groupby(value, str.isprintable):
-        run = "".join(chars)
-        escaped = "".join(f"\\x{byte:02x}" for byte in run.encode(errors="surrogateescape"))
-        quoted += shlex.quote(run) if plain else f"$'{escaped}'"
-    return quoted or "''"
+        closer = part[-1] if len(part) > 1 else ""
+        opener = part[: part.index(closer) + len(closer)]
+        pieces[-1] += opener
+        for character in _CHARACTER.findall(part.removeprefix(opener).removesuffix(closer)):
+            if width(pieces[-1] + character + closer) > room:
+                pieces[-1] += closer
+                pieces.append(opener)
+            pieces[-1] += character
+        pieces[-1] += closer
+    return pieces

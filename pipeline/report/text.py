@@ -17,6 +17,14 @@ def printable(text: str) -> str:
     )
 
 
+def byte_size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"
+
+
 def width(text: str) -> int:
     """Columns on a terminal, where Chinese characters take two."""
     return len(_padded(text))
@@ -70,7 +78,7 @@ def _fill(text: str, align: str, columns: int) -> str:
 
 
 def _padded(text: str) -> str:
-    """A NUL after each wide character, so that length is width."""
+    """A NUL before each wide character, so that length is width."""
     if text.isascii():
         return text
-    return "".join(char + "\0" * (unicodedata.east_asian_width(char) in "WF") for char in text)
+    return "".join("\0" * (unicodedata.east_asian_width(char) in "WF") + char for char in text)

@@ -1,0 +1,43 @@
+"""What the commands that read or copy stored cases share."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from pipeline.errors import GoldenError, unknown
+from pipeline.progress import progress
+from pipeline.records import CaseRecord, GoldenCase, Header, Plan, Provenance
+from pipeline.selection import Selection
+from pipeline.store import Reader, Writer
+
+
+class _Selectable(NamedTuple):
+    id: str
+    op: str
+    tags: tuple[str, ...]
+    cost: float = 0.0
+
+
+def selected(cases: Mapping[str, CaseRecord], select: Selection) -> dict[str, CaseRecord]:
+    """Works for either kind of file. Without a filter, an empty shard is no error."""
+    if not select:
+        return dict(cases)
+    if select.tags and not all(isinstance(case, GoldenCase) for case in cases.values()):
+        raise GoldenError("an outputs file holds no tags: select by -k or --op")
+    candidates = [_Selectable(case.id, case.op, getattr(case, "tags", ())) for case in cases.values()]
+    return {chosen.id: cases[chosen.id] for chosen in select.apply(candidates)}
+
+
+def named(file: Reader[CaseRecord], case_id: str) -> CaseRecord:
+    if case_id not in file.cases:
+        raise GoldenError(f"{file.path}: {unknown('case', case_id, file.cases)}")
+    return file.cases[case_id]
+
+
+def copy(writer: Writer[CaseRecord], provenance: Provenance, cases: Collection[CaseRecord]) -> None:
+    """Stream cases from open files into a new one, short of `commit`. Every tensor is checked on the way."""
+    writer.discard_interrupted()
+    writer.begin(Header(provenance=provenance, plan=Plan(cases=tuple(case.id for case in cases))))
+    with progress(writer.path.name, len(cases)) as advance:
+        for case in cases:
+            writer.add(case)
+            advance()

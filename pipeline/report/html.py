@@ -1,0 +1,140 @@
+"""One page that works offline. The verdict is in the markup; a script draws the cases from data embedded beside it."""
+
+import base64
+import hashlib
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import msgspec
+import numpy as np
+
+from pipeline.report import order, phrases, shell, terminal
+from pipeline.report.text import clip, printable, tail
+from pipeline.results import CaseResult, Change, Comparison, ErrorMap, OutputResult, Status
+
+# A heat map's cell is one byte: 0 for no error, else the ratio to the limit, rounded up to a step of an octave.
+_STEPS_PER_OCTAVE, _LEVEL_OF_LIMIT = 8, 80
+_LOG_LINES, _LOG_CHARS = 200, 8000
+_MOST_REMARKS = 50
+
+
+def render(comparison: Comparison) -> str:
+    page = files("pipeline.report") / "page"
+    script = "\n".join((page / name).read_text("utf-8") for name in ("dom.js", "charts.js", "detail.js", "table.js"))
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters |= {"printable": printable, "origin": phrases.origin, "pairs": phrases.pairs}
+    return environment.from_string((page / "page.html").read_text("utf-8")).render(
+        comparison=comparison,
+        counts=phrases.counts(comparison),
+        notes=phrases.notes(comparison),
+        most=_MOST_REMARKS,
+        plain=terminal.render(comparison, color=False),
+        style=(page / "page.css").read_text("utf-8"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        # With no "<" in it, no text can end the element that holds the data.
+        data=msgspec.json.encode(_Data(comparison).build()).decode().replace("<", "\\u003c"),
+    )
+
+
+class _Data:
+    """What the script shows, already worded. Cases are arrays, in the order that `unpack` in dom.js reads them."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        self._comparison = comparison
+        self._origins = {file.path: f"{file.path}: {phrases.origin(file)}" for file in comparison.files}
+        self._changes = order.changes(comparison)
+        self._shared: dict[str, int] = {}
+
+    def build(self) -> dict[str, Any]:
+        targets, everywhere = order.targets(self._comparison), set(self._comparison.skipped_everywhere)
+        rows = [
+            [printable(name), name in everywhere, [self._case(row[each]) if each in row else None for each in targets]]
+            for name, row in order.matrix(self._comparison).items()
+        ]
+        return {
+            "targets": list(map(printable, targets)),
+            "statistics": list(phrases.STATISTICS.values()),
+            "mismatchColumns": phrases.MISMATCH_COLUMNS,
+            "levels": {"perOctave": _STEPS_PER_OCTAVE, "limit": _LEVEL_OF_LIMIT},
+            "rows": rows,
+            "shared": [clip(text, 2000) for text in self._shared],
+        }
+
+    def _share(self, text: str) -> int:
+        """Cases repeat much of their text, so it is stored once and referred to by number."""
+        return self._shared.setdefault(text, len(self._shared))
+
+    def _case(self, case: CaseResult) -> list[Any]:
+        changes: list[Change] = self._changes.get((case.id, phrases.target(case)), [])
+        texts = (
+            case.op,
+            case.status.value,
+            case.reason,
+            case.known_failure or "",
+            case.description,
+            ", ".join(case.tags),
+            phrases.pairs(case.params),
+            case.kernel,
+            phrases.kernel_time(case),
+            case.device,
+            self._origins.get(case.file, case.file),
+        )
+        used = order.tolerance_used(case)
+        logs = {"Kernel log": case.log, "Device log": case.device_log} if case.status is not Status.PASS else {}
+        return [
+            list(map(self._share, texts)),
+            _sortable(used, phrases.share(used)),
+            _sortable(case.kernel_ms, phrases.number(case.kernel_ms)),
+            [self._output(name, output) for name, output in case.outputs.items()],
+            [self._share(word) for word in shell.one_line(case.rerun).split(" ")],
+            [[change.kind.replace("_", " "), printable(change.message)] for change in changes],
+            [[title, "\n".join(tail(log[-_LOG_CHARS:], _LOG_LINES))] for title, log in logs.items() if log.strip()],
+        ]
+
+    def _output(self, name: str, output: OutputResult) -> list[Any]:
+        statistics = phrases.statistics(output)
+        texts = (
+            name,
+            phrases.tensor_type(output.dtype, output.shape),
+            phrases.standard(output),
+            phrases.wrong_count(output),
+            "; ".join(phrases.alternatives(output)),
+            phrases.share(output.tolerance_used),
+            "" if output.worst_index is None else str(list(output.worst_index)),
+        )
+        evidence = _evidence(output)
+        return [
+            list(map(self._share, texts)),
+            output.passed,
+            [statistics.get(label, "") for label in phrases.STATISTICS.values()],
+            *([evidence] if any(evidence.values()) else []),
+        ]
+
+
+def _sortable(value: float | None, text: str) -> list[Any]:
+    return [-1 if value is None else float(f"{min(value, 1e300):.4g}"), text]
+
+
+def _evidence(output: OutputResult) -> dict[str, Any]:
+    return {
+        "diagnosis": [[finding.kind, printable(finding.message)] for finding in output.diagnosis],
+        "mismatches": [
+            [title, [[*map(printable, phrases.mismatch_cells(each)), printable(each.note)] for each in mismatches]]
+            for title, mismatches in phrases.mismatch_lists(output).items()
+        ],
+        "map": output.error_map and _heat_map(output.error_map),
+        "histogram": output.histogram,
+    }
+
+
+def _heat_map(error_map: ErrorMap) -> dict[str, Any]:
+    ratios = np.array(error_map.cells, np.float64)
+    with np.errstate(divide="ignore"):
+        levels = np.clip(np.ceil(np.log2(ratios) * _STEPS_PER_OCTAVE) + _LEVEL_OF_LIMIT, 1, 255)
+    return {
+        "down": [printable(" × ".join(error_map.row_axes)), error_map.rows, error_map.row_step],
+        "across": [printable(error_map.column_axis), error_map.columns, error_map.column_step],
+        "levels": np.where(ratios > 0, levels, 0).astype(np.uint8).tobytes(),  # base64, in JSON
+    }

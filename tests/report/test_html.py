@@ -1,0 +1,141 @@
+"""The page, in headless Chromium."""
+
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import pipeline
+from pipeline.report import write_reports
+from pipeline.report.text import printable
+from pipeline.results import Change, Comparison
+from pipeline.tensors import Tensor
+from tests.report.samples import HOSTILE, comparison, crowd, golden_case, hostile, outcome, result, right, write
+
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@pytest.fixture(scope="module")
+def browser(tool):
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=tool("chromium"), args=QUIET)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a report, and afterwards requires that the page raised nothing and fetched nothing but itself."""
+    path, trouble, pages = tmp_path / "report.html", [], []
+
+    def open_page(what, **settings):
+        write_reports(what, html=path)
+        page = browser.new_page(viewport={"width": 1440, "height": 900}, offline=True, **settings)
+        page.on("pageerror", trouble.append)
+        page.on("console", lambda message: trouble.append(message.text))
+        page.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
+        page.goto(path.as_uri())
+        pages.append(page)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert not trouble
+
+
+def names(page):
+    return page.locator("#cases td.name a")
+
+
+def test_the_table_sorts_filters_searches_and_links(visit):
+    slower = Change(kind="slower", id="c10", backend="ascend", chip="a2", message="was 1 ms")
+    page = visit(
+        comparison(
+            result("c10", kernel_ms=10.0, description="矩阵乘法", outputs={"y": right(tolerance_used=0.5)}),
+            result("c9", op="gemv", kernel_ms=9.0),
+            result("broken", "fail"),
+            changes=[slower],
+        )
+    )
+    expect(names(page)).to_have_text(["broken", "c10", "c9"])
+    for heading, order in (
+        ("Case", ["broken", "c9", "c10"]),
+        ("ms", ["c10", "c9", "broken"]),
+        ("ms", ["broken", "c9", "c10"]),
+        ("Tol. used", ["broken", "c10", "c9"]),
+    ):
+        page.get_by_role("button", name=heading).click()
+        expect(names(page)).to_have_text(order)
+    for button, shown in (("pass", ["c10", "c9"]), ("slower", ["c10"]), ("all", ["broken", "c10", "c9"])):
+        page.click(f"#filters [value={button}]")
+        expect(names(page)).to_have_text(shown)
+    for words, shown in (("矩阵", ["c10"]), ("REGION wrong", ["broken"]), ("nothing like it", [])):
+        page.fill("#search", words)
+        expect(names(page)).to_have_text(shown)
+    page.fill("#search", "")
+    page.select_option("#op", "gemv")
+    names(page).click()
+    page.reload()
+    expect(page.locator("h2")).to_have_text("c9")
+    for part in ("gemv(shape=[16, 1024])", "25%", "1.5e-05", "9 ms", "commit=abc123", "golden exec g.h5 -k c9"):
+        expect(page.locator("#detail")).to_contain_text(part)
+
+
+def test_a_failure_opens_with_its_evidence_on_the_chip_that_failed(visit):
+    cases = [result("fft", "pass"), result("fft", "fail", "950", log="tile 3 done")]
+    cases += [result("never", "skipped", chip) for chip in ("a2", "950")]
+    page = visit(comparison(*cases, skipped_everywhere=["never"]))
+    expect(page.locator("#cases .badge")).to_have_class(["badge pass", "badge fail", "badge warn", "badge warn"])
+    for part in ("only y[15, :] is wrong", "first mismatches", "worst mismatches", "tile 3 done", "vendor would fail"):
+        expect(page.locator("#detail")).to_contain_text(part)
+    expect(page.locator(".cell.wrong")).to_have_count(64)
+    expect(page.locator(".bar.wrong")).to_have_text(["over 2 × the limit: 1,024"])
+    expect(page.locator("line.limit")).to_have_count(1)
+    page.click("nav a:has-text('a2')")
+    expect(page.locator("figure")).to_have_count(0)
+
+
+def test_one_bad_element_in_the_last_corner_is_visible(visit, tmp_path):
+    case = golden_case("one", (1025, 1025))
+    actual = case.outputs["y"].expected.values().copy()
+    actual[-1, -1] += np.float32(1)
+    outputs = write(tmp_path / "o.h5", [outcome(case, results=[{"y": Tensor.from_array(actual)}])])
+    page = visit(pipeline.compare(write(tmp_path / "g.h5", [case]), outputs))
+    cell = page.locator(".cell.wrong")
+    expect(cell).to_have_text(re.compile(r"axis 0 \d+:1025, axis 1 \d+:1025"))
+    assert min(cell.bounding_box()[side] for side in ("width", "height")) >= 3
+    expect(page.locator(".ring")).to_have_count(1)
+
+
+def test_hostile_text_stays_text(visit):
+    def tags(page):
+        return page.evaluate("[...document.querySelectorAll('*')].map((node) => node.tagName)")
+
+    expected = tags(visit(hostile("plain")))
+    for text in HOSTILE:
+        page = visit(hostile(text))
+        assert tags(page) == expected
+        names(page).first.click()
+        assert page.locator("h2").text_content() == printable(text)
+        assert page.evaluate("window.hacked") is None
+
+
+def test_ten_thousand_cases_are_small_and_all_within_reach(visit, tmp_path):
+    page = visit(crowd(9800, 200))
+    assert (tmp_path / "report.html").stat().st_size < 10_000_000
+    expect(page.locator("#shown")).to_have_text("200 of 10,000 cases")
+    page.click("#more")
+    expect(page.locator("#shown")).to_have_text("1,200 of 10,000 cases")
+    page.fill("#search", ".m=9799.")
+    expect(names(page)).to_have_count(1)
+
+
+def test_without_scripts_the_page_has_the_text_report(visit):
+    page = visit(comparison(result("broken", "fail")), java_script_enabled=False)
+    assert "only y[15, :] is wrong" in page.locator("#plain").inner_text()
+
+
+def test_a_job_that_could_not_be_done_shows_why(visit):
+    page = visit(Comparison(cases=[], problems=["outputs.h5 is damaged"]))
+    expect(page.locator("#verdict")).to_have_text("FAIL")
+    expect(page.locator(".problem")).to_have_text("outputs.h5 is damaged")
