@@ -4,7 +4,7 @@ import ast
 import inspect
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -37,12 +37,15 @@ def load(file: Path) -> list[type[Operator]]:
                 sys.path.append(str(file.parent))
             module = sys.modules[name] = ModuleType(name)
             module.__file__ = str(file)
+            # Without bytecode files, for it or its siblings: they can hide an edit made within the same second.
+            before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
             try:
-                # Not through the import system, whose bytecode cache can miss an edit made within the same second.
                 exec(compile(source, file, "exec"), vars(module))
             except BaseException:
                 del sys.modules[name]
                 raise
+            finally:
+                sys.dont_write_bytecode = before
         return operators_in(sys.modules[name])
 
 
@@ -68,7 +71,15 @@ def as_operator(kind: Any) -> type[Operator]:
 
 
 def with_siblings(file: Path) -> tuple[Path, ...]:
-    return (file, *sorted(sibling for sibling in file.parent.glob("*.py") if sibling != file))
+    """A file, the Python files beside it, and those in the folders beside it that any of these import."""
+    files = [file, *sorted(sibling for sibling in file.parent.glob("*.py") if sibling != file)]
+    folders = {folder.name: folder for folder in file.parent.iterdir() if folder.is_dir()}
+    for member in files:  # grows on the way
+        if folders:
+            with suppress(SyntaxError, ValueError, OSError):  # then it cannot have been imported either
+                for name in sorted(_imports(member) & folders.keys()):
+                    files += sorted(folders.pop(name).rglob("*.py"))
+    return tuple(files)
 
 
 @contextmanager
@@ -88,8 +99,12 @@ def _is_private(relative: Path) -> bool:
 
 def _imports_pipeline(file: Path) -> bool:
     with loading(f"plugin {file}"):
-        source = file.read_bytes()
-        nodes = list(ast.walk(ast.parse(source, file.name))) if b"pipeline" in source else []
+        return b"pipeline" in file.read_bytes() and "pipeline" in _imports(file)
+
+
+def _imports(file: Path) -> set[str]:
+    """The top-level names that a file imports."""
+    nodes = list(ast.walk(ast.parse(file.read_bytes(), file.name)))
     modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     modules += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
-    return any(module.partition(".")[0] == "pipeline" for module in modules)
+    return {module.partition(".")[0] for module in modules}

@@ -25,6 +25,7 @@ class Registry:
     def __init__(self, plugins: Sequence[Path] = ()) -> None:
         self._paths = [Path(path) for path in plugins]
         self._loaded: dict[str, type[Operator]] = {}
+        self._files: dict[str, tuple[Path, ...]] = {}
 
     def names(self) -> list[str]:
         return list(dict.fromkeys([*BUILT_IN, *self._plugins, *self._installed]))
@@ -48,9 +49,11 @@ class Registry:
         """The user's code behind an operator: its own file first, then the Python files beside it."""
         if self.is_builtin(name):
             return ()
-        if name in self._plugins:
-            return plugin_files.with_siblings(self._plugins[name][1])
-        return plugin_files.with_siblings(Path(sys.modules[self.get(name).__module__].__file__ or ""))
+        if name not in self._files:
+            module = sys.modules[self.get(name).__module__]
+            home = self._plugins[name][1] if name in self._plugins else Path(module.__file__ or "")
+            self._files[name] = plugin_files.with_siblings(home)
+        return self._files[name]
 
     def _load(self, name: str) -> type[Operator]:
         if name in self._plugins:

@@ -88,7 +88,9 @@ def _survey(sample: Array, dtype: DType) -> tuple[float, float]:
     members = members.reshape(count, terms)
     net = np.bincount(members.reshape(-1), np.sign(sample).reshape(-1))
     alike = np.sqrt(np.maximum((net[members] * np.sign(sample)).sum(axis=1) - terms, 0)) / terms
-    drift = np.minimum(2 * alike, 1) * partial.mean(axis=1) / peak
+    # Each then costs up to half an ULP of the partial sum: 3/8 of a roundoff on a ramp from 0, and 1 on a plateau.
+    level = partial.mean(axis=1) / peak
+    drift = np.minimum(2 * alike, 1) * level * np.minimum(0.25 + level, 1)
 
     # Vector lanes each add every second, fourth or eighth term, and may never see the others cancel them.
     lanes = np.abs(sample[:, : terms // 8 * 8].reshape(count, -1, 8).sum(axis=1)).sum(axis=1) / 2

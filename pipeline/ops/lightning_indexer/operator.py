@@ -120,11 +120,11 @@ class LightningIndexer(Operator):
             keys = inputs["key"].bits().reshape(-1, self.head_dim).copy()
             unused = np.ones(len(keys), bool)
             unused[np.concatenate(self._key_rows(inputs))] = False
-            # Keys that no row may see are larger than any other, so one that is read takes a place at the top.
+            # Keys that no row may see are large and lean positive, so that they outscore signed and positive data alike.
             magnitudes = keys.view(np.uint16) & np.uint16(0x7FFF)  # the bit patterns are ordered like the values
             largest = float(decode(np.array([magnitudes.max()]).view(keys.dtype), self.dtype)[0])
             limit = min(8 * largest if largest > 0 else 1.0, self.dtype.max)
-            padding = Input((int(unused.sum()), self.head_dim), self.dtype, Uniform(-limit, limit))
+            padding = Input((int(unused.sum()), self.head_dim), self.dtype, Uniform(-limit / 2, limit))
             keys[unused] = draw("key.padding", padding).bits()
             inputs["key"] = Tensor.from_bits(keys.reshape(inputs["key"].shape), self.dtype)
         return inputs

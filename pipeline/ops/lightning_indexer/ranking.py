@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.dtypes import Array, DType, decode
+from pipeline.dtypes import FLOAT32, Array, DType, decode
 from pipeline.errors import GoldenError
 from pipeline.ops.blocks import BLOCK, map_blocks, row_blocks
 from pipeline.ops.rounding import SHORT_SUM, SumError, sum_error
@@ -45,7 +45,7 @@ def rank(
     rows, (heads, width) = len(visible), query.shape[-2:]
     query_bits, key_bits = query.bits().reshape(rows, heads, width), key.bits().reshape(-1, width)
     weight_bits = weights.bits().reshape(rows, heads)
-    over_heads = sum_error(heads, accumulator, weights.dtype)
+    over_heads = sum_error(heads, accumulator, FLOAT32)
     top = Ranking(
         indices=np.full((rows, count), -1, np.int32),
         scores=np.full((rows, count), -np.inf),
