@@ -13,7 +13,7 @@ from pipeline.compare.scan import Scan
 from pipeline.compare.standards import Cosine, ThreeWay
 from pipeline.compare.tables import standard_for
 from pipeline.compare.tally import Element, Tally
-from pipeline.compare.topk import judge_indices
+from pipeline.compare.topk import indices_pass, judge_indices
 from pipeline.compare.wording import blank_result, index_of, number
 from pipeline.records import Elementwise, GoldenCase, Output, TopK
 from pipeline.results import Finding, Mismatch, OutputResult
@@ -66,7 +66,7 @@ class Launch:
         if self.misfit(name):
             return False
         if isinstance(self.case.outputs[name].judge, TopK):
-            return judge_indices(Ranking(self.case.outputs[name], self.actual[name]), explain=False).passed
+            return indices_pass(Ranking(self.case.outputs[name], self.actual[name]))
         return self._scan(name).passes()
 
     def all_pass(self) -> bool:

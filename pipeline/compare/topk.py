@@ -54,6 +54,15 @@ def judge_indices(ranking: Ranking, *, explain: bool) -> OutputResult:
     )
 
 
+def indices_pass(ranking: Ranking) -> bool:
+    """Only the verdict, stopping at the first wrong rows."""
+    return all(
+        rows.identical or not any(mask.any() for mask in _broken_rules(rows).values())
+        for span in ranking.spans()
+        for rows in ranking.rows(span)
+    )
+
+
 def _broken_rules(rows: Rows) -> dict[str, Array]:
     """Masks over the picks; the one for missed keys is over the expected keys."""
     repeated, untaken = rows.repeated_and_untaken()
