@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, reduce
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -83,7 +82,7 @@ def _of_torch(module: str, name: str) -> Api | None:
     if function in listed[torch.nn.functional] + listed[torch.functional] or (
         schemas and function in listed[torch.Tensor]
     ):
-        return Api(function, (_inspected(function),))
+        return Api(function, _own_signature(function) or tuple(map(_parameters, schemas)))
     return None
 
 
@@ -97,18 +96,14 @@ def _of_vendor(package: str, name: str) -> Api | None:
     function, schemas = getattr(import_module(package), name, None), _schemas(space, name)
     if not callable(function) or not (schemas or plain):
         return None
-    if inspect.isfunction(function) and not any(each.kind == "many" for each in _inspected(function)):
-        return Api(function, _known(name) or (_inspected(function),))
-    return Api(function, tuple(map(_parameters, schemas)) or _known(name))
+    return Api(function, tuple(map(_parameters, schemas)) or _known(name) or _own_signature(function))
 
 
 def _load(package: str) -> bool:
-    if package == "torch" or find_spec(package):
-        try:
-            return bool(import_module(package))
-        except (ImportError, OSError, RuntimeError):  # installed, but without CANN
-            pass
-    return False
+    try:
+        return bool(import_module(package))
+    except (ImportError, OSError, RuntimeError):  # absent, or installed without CANN
+        return False
 
 
 def _known(name: str) -> tuple[tuple[Parameter, ...], ...]:
@@ -144,16 +139,19 @@ def _parameters(schema: Any) -> tuple[Parameter, ...]:
     return tuple(map(parameter, schema.arguments))
 
 
-def _inspected(function: Callable[..., Any]) -> tuple[Parameter, ...]:
+def _own_signature(function: Callable[..., Any]) -> tuple[tuple[Parameter, ...], ...]:
+    """Of a function written in Python, unless it only passes `*args` on."""
+
     def parameter(each: inspect.Parameter) -> Parameter:
         hint = "" if each.annotation is each.empty else str(each.annotation)
         kind: Any = "tensor" if "Tensor" in hint else "value" if hint else "unknown"
         kind = "unknown" if re.search(r"(?i)(list|sequence|tuple)\[.*Tensor", hint) else kind
-        kind = "many" if each.kind is each.VAR_POSITIONAL else "out" if each.name == "out" else kind
+        kind = "out" if each.name == "out" else kind
         required = each.default is each.empty
         default = None if required else each.default
         return Parameter(each.name, each.kind is each.KEYWORD_ONLY, kind, required=required, default=default)
 
-    return tuple(
-        parameter(each) for each in inspect.signature(function).parameters.values() if each.kind is not each.VAR_KEYWORD
-    )
+    parameters = inspect.signature(function).parameters.values() if inspect.isfunction(function) else []
+    if not parameters or any(each.kind is each.VAR_POSITIONAL for each in parameters):
+        return ()
+    return (tuple(parameter(each) for each in parameters if each.kind is not each.VAR_KEYWORD),)

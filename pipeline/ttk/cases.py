@@ -10,7 +10,7 @@ from pipeline.errors import FieldError, GoldenError
 from pipeline.suite import limits
 from pipeline.suite.case import Case
 from pipeline.suite.problems import MOST_SHOWN, summary
-from pipeline.ttk.columns import check_columns, is_enabled, parse_row
+from pipeline.ttk.columns import check_columns, flag, parse_row
 from pipeline.ttk.kernel_rows import kernel_operator
 from pipeline.ttk.operator import RowOperator, Unusable
 from pipeline.ttk.plugins import Plugin, Plugins
@@ -31,7 +31,7 @@ def load_cases(
     problems: list[str] = []
     for origin, case_id, name, cells in _identified(path, taken):
         try:
-            if is_enabled(cells):
+            if flag(cells, "is_enabled", default=True):
                 row = parse_row(name, cells, path.parent)
                 cases.append(_case(row, find, id=case_id, origin=origin, seed=seed or 0, **_labels(cells)))
         except FieldError as error:
@@ -67,7 +67,8 @@ def _identified(path: Path, taken: Collection[str]) -> Iterator[tuple[str, str, 
 def _labels(cells: dict[str, str]) -> dict[str, Any]:
     network, priority = cells.get("network_name", "None"), cells.get("priority")
     tags = [network] * (network not in ("None", "UNKNOWN", "UNIDENTIFIED")) + [f"priority={priority}"] * bool(priority)
-    return {"description": cells.get("remark", ""), "tags": tuple(tags), "cells": cells}
+    trivial = flag(cells, "allow_trivial", default=False)
+    return {"description": cells.get("remark", ""), "tags": tuple(tags), "allow_trivial": trivial, "cells": cells}
 
 
 def _case(row: Row, find: Any, *, cells: dict[str, str], **fields: Any) -> Case:

@@ -20,6 +20,7 @@ _SIDE = ("shapes", "dtypes", "formats", "ori_shapes", "ori_formats")
 _SHARED = (
     *("testcase_name", "network_name", "remark", "priority", "is_enabled", "soc_series", "dump_file_prefix"),
     *("input_data_ranges", "precision_tolerances", "absolute_precision", "output_dtypes", *_ATTRIBUTES),
+    "allow_trivial",  # ours, as in suites
     "manual_xpu_binaries",  # TTK's baseline; ours is `compare --baseline`
     "input_ori_dtypes",  # in real files, though TTK has no such column
 )
@@ -48,8 +49,9 @@ def check_columns(columns: Sequence[str]) -> None:
             raise FieldError(column, f"unknown column; did you mean {meant[0]!r}? If not, give it another name")
 
 
-def is_enabled(cells: Mapping[str, str]) -> bool:
-    return _Cells(cells).read("is_enabled", _flag) is not False
+def flag(cells: Mapping[str, str], column: str, *, default: bool) -> bool:
+    stated: bool | None = _Cells(cells).read(column, _flag)
+    return default if stated is None else stated
 
 
 def parse_row(name: str, cells: Mapping[str, str], folder: Path) -> Row:
@@ -260,8 +262,8 @@ def _closeness(value: Any) -> tuple[tuple[float, float] | None, ...]:
         return ()
     if _is_sequence(value) and any(item is None or _is_sequence(item) for item in value):
         return tuple(pair for item in value for pair in _closeness(item) or [None])
-    if not _is_sequence(value) or len(value) != 2 or _amount(value[1]) >= 1:
-        raise ValueError(f"expected (rtol, ptol) with ptol, the share that may miss, below 1; got {brief(value)}")
+    if not _is_sequence(value) or len(value) < 2:
+        raise ValueError(f"expected (rtol, ptol), where ptol is the share that may miss; got {brief(value)}")
     return ((_amount(value[0]), _amount(value[1])),)
 
 

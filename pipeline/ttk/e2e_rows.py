@@ -34,6 +34,9 @@ def e2e_operator(row: Row, plugin: Plugin) -> "E2eRow":
     api = resolve(row.op)
     if row.golden_api.lower() == "disable":
         raise GoldenError("golden_api is `disable`, so there is nothing to judge the outputs by")
+    for tensor in filter(None, flat(row.inputs)):
+        if "FRACTAL" in tensor.layout or "C0" in tensor.layout:
+            raise GoldenError(f"tensor_formats: {tensor.layout} is not supported in e2e rows")
     golden_api = resolve(row.golden_api) if row.golden_api else None
     if (golden_api or not plugin.golden) and not _runs_on_cpu(row.golden_api or row.op):
         raise GoldenError(f"{row.golden_api or row.op} has no CPU version: give a golden_api, or a plugin to --plugin")
@@ -152,7 +155,8 @@ class E2eRow(RowOperator):
             return function(*args, **keywords)
         use_numpy = self._lacks_dtype()
         extra = deepcopy(dict(context)) | {"backend": "npu", "use_numpy": use_numpy, "use_torch": not use_numpy}
-        extra = {key: value for key, value in extra.items() if key not in _names(self.binding.parameters)}
+        passed = attributes.keys() & _names(self.binding.parameters)
+        extra = {key: value for key, value in extra.items() if key not in passed}
         defaults = {
             each.name: each.default
             for each in self.binding.parameters

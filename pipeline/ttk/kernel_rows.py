@@ -118,7 +118,10 @@ class KernelRow(RowOperator):
         declared = flat(self.row.outputs)
         if any(declared[len(results) :]):
             raise GoldenError(f"the golden returned {len(results)} output(s), but the row declares {len(declared)}")
-        return [np.reshape(each, 1) if np.isscalar(each) else each for each in results[: len(declared)]]
+        return [
+            np.reshape(each, 1) if isinstance(each, np.generic | int | float | complex) else each
+            for each in results[: len(declared)]
+        ]
 
     def _invoke(self, golden: Any, arrays: list[Any], keywords: dict[str, Any]) -> Any:
         golden = resolve_name(golden) if isinstance(golden, str) else golden

@@ -12,7 +12,7 @@ from pipeline.ttk.row import Declared
 def padding(tensor: Declared) -> Array | None:
     """A mask that broadcasts to the tensor's shape, if it has padding."""
     shape, original = tensor.shape, tensor.original_shape
-    if tensor.layout == tensor.original_layout or math.prod(shape) <= math.prod(original):
+    if original is None or tensor.layout == tensor.original_layout or math.prod(shape) <= math.prod(original):
         return None
     if tensor.layout.startswith("FRACTAL_NZ") and len(shape) >= 4 and len(original) >= 2:
         across, down, row, column = np.ogrid[tuple(map(slice, shape[-4:]))]

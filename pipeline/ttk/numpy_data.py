@@ -23,7 +23,7 @@ def to_numpy(tensor: Tensor, dtype_name: str | None = None, *, promote: bool = F
     if promote and tensor.dtype.name in PROMOTED:
         return tensor.values().astype(PROMOTED[tensor.dtype.name], order="C")
     if dtype_name in EN_DTYPES and find_spec("en_dtypes"):
-        return tensor.bits().copy().view(np.dtype(getattr(import_module("en_dtypes"), dtype_name)))
+        return np.array(tensor.bits().view(getattr(import_module("en_dtypes"), dtype_name)), order="C")
     return tensor.typed().copy()
 
 

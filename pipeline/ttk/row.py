@@ -23,7 +23,7 @@ class Declared:
     dtype: DType
     view: View | None = None
     layout: str = "ND"
-    original_shape: Shape = ()
+    original_shape: Shape | None = None
     original_layout: str = "ND"
     values: tuple[float, ...] = (-2, 2)  # low, high, and others to plant
     file: Path | None = None

@@ -98,12 +98,12 @@ def _own_imports(loaded: _Loaded, folder: Path) -> Iterator[None]:
 
 def _is_sibling(name: str, folder: Path) -> bool:
     """Whether the module lies beside the plugin, or was found only through a path that the plugin added."""
-    spec = getattr(sys.modules[name], "__spec__", None)
-    if spec is None or not (spec.has_location or spec.submodule_search_locations):
+    members = getattr(sys.modules[name], "__dict__", {})  # not `__spec__`, which a plugin may have assigned
+    if not (file := members.get("__file__")) and "__path__" not in members:
         return False
     module = sys.modules.pop(name)
     try:
         usual = find_spec(name)
     finally:
         sys.modules[name] = module
-    return usual is None or usual.origin != spec.origin or spec.origin == str(folder / f"{name}.py")
+    return usual is None or (usual.origin != file and usual.origin != "frozen") or file == str(folder / f"{name}.py")

@@ -49,7 +49,9 @@ def tolerance_for(row: Row, index: int, dtype: DType, declared: Mapping[str, Any
         return Tolerance(_BY_DTYPE[dtype.name])
     if _pick(row.closeness, index) is None and _pick(row.atols, index) in (None, 1e-8):  # TTK writes out its default
         return Tolerance()
-    return Tolerance("isclose", _closeness(row, index, dtype))
+    closeness = _closeness(row, index, dtype)
+    # A ptol of 1 would pass any output at all.
+    return Tolerance("isclose", closeness) if closeness["share"] < 1 else Tolerance()
 
 
 def _declared(entry: Mapping[str, Any], closeness: dict[str, float]) -> Tolerance:

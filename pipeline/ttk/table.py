@@ -93,7 +93,9 @@ def _csv_lines(path: Path, content: bytes) -> Lines:
     if start is None:
         return
     # Rows are full of commas, whatever the separator, so only the header can tell.
-    reader = csv.reader(lines[start:], delimiter=max(",;\t|", key=lines[start].count), skipinitialspace=True)
+    reader = csv.reader(
+        lines[start:], delimiter=max(",;\t|", key=lines[start].count), skipinitialspace=True, strict=True
+    )
     number = start + 1
     try:
         for cells in reader:
