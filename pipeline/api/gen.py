@@ -10,7 +10,7 @@ from pipeline.compare.trivial import passes_idle
 from pipeline.errors import GoldenError
 from pipeline.generate.local import Local
 from pipeline.generate.resources import machine_memory, require_memory
-from pipeline.generate.stage import Generated, generate
+from pipeline.generate.stage import Computer, Generated, generate
 from pipeline.ops.registry import Registry
 from pipeline.provenance import provenance
 from pipeline.records import Header, Plan
@@ -34,11 +34,13 @@ def gen(
     reuse: bool = True,
     memory: float | None = None,
     timeout: float | None = 600,
+    ray: str | None = None,
 ) -> Generated:
     """Write the inputs and goldens of the suites' cases to `output`.
 
     `seed` replaces the suites' seeds. `memory` is a budget in GB, by default half of the machine's. `timeout` is the
-    seconds that a plugin's golden may take. A golden that fails is in the result; all else raises `GoldenError`.
+    seconds that a plugin's golden may take. `ray` is the address of a cluster to compute on.
+    A golden that fails is in the result; all else raises `GoldenError`.
     """
     sources, plugin_paths = as_paths(suites), as_paths(plugins)
     number = _seed(seed)
@@ -46,18 +48,25 @@ def gen(
     cases = take_shard(selected, shard)
     if dry_run:
         return Generated(path=Path(output), sizes={case.id: case.nbytes for case in cases}, seed=number, dry_run=True)
-    require_memory(cases)
     whole = ids_digest([case.id for case in selected]) if shard else ""
     header = Header(
         provenance=provenance(sources=tuple(map(str, sources)), plugins=tuple(map(str, plugin_paths))),
         plan=Plan(cases=tuple(case.id for case in cases), shard=shard, whole=whole),
     )
-    budget = machine_memory() // 2 if memory is None else int(memory * 1e9)
+    computer: Computer
+    if ray:
+        from pipeline.cluster.goldens import Cluster
+
+        computer = Cluster(address=ray, timeout=timeout)
+    else:
+        require_memory(cases)
+        budget = machine_memory() // 2 if memory is None else int(memory * 1e9)
+        computer = Local(memory=budget, plugins=plugin_paths, timeout=timeout)
     result = generate(
         cases,
         Path(output),
         header,
-        computer=Local(memory=budget, plugins=plugin_paths, timeout=timeout),
+        computer=computer,
         is_trivial=passes_idle,
         may_drop=force or not (select or shard),
         reuse=reuse,

@@ -30,26 +30,28 @@ options = shared.together(
 
 @click.command("gen")
 @click.argument("suites", nargs=-1, required=True, type=shared.PATH, metavar="SUITE...")
-@shared.output("The golden file to write.")
+@click.option("-o", "--output", type=shared.PATH, help="The golden file to write; required unless --dry-run.")
 @options
 @click.option("--dry-run", is_flag=True, help="Check the suites, list the cases and their sizes, and write nothing.")
 @click.option("--timeout", type=_POSITIVE, default=600, metavar="SECONDS", help="For a plugin's golden; default: 600.")
-@shared.together(shared.shard, shared.force, shared.compress)
+@shared.together(shared.shard, shared.force, shared.compress, shared.ray)
 @shared.common
-def command(suites: tuple[Path, ...], output: Path, **settings: Any) -> None:
+def command(suites: tuple[Path, ...], output: Path | None, **settings: Any) -> None:
     """Write inputs and CPU goldens for suites: YAML, JSON, or TTK's CSV and xlsx.
 
     \b
     Examples:
       golden gen suite.yaml -o golden.h5
-      golden gen suite.yaml -o golden.h5 --dry-run
+      golden gen suite.yaml --dry-run
       golden gen suite.yaml -o fft.h5 --op fft_c2c --seed random
       golden gen suite.yaml -o part1.h5 --shard 1/4 --compress
       golden gen cases.csv -o golden.h5 --plugin goldens/
 
     Exit status: 0 all goldens written, 1 some failed and are stored as errors, 2 the job could not be done.
     """
-    result = pipeline.gen(suites, output, **settings)
+    if not (output or settings["dry_run"]):
+        raise click.UsageError("Missing option '-o' / '--output'.")
+    result = pipeline.gen(suites, output or "", **settings)
     announce(result)
     sys.exit(1 if result.failed else 0)
 

@@ -4,8 +4,9 @@ Only tables and exactly rounded arithmetic are used, one operation at a time, so
 same bits. `exp`, `log`, `interp` and NumPy's own distributions do not.
 """
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache, partial
 
 import numpy as np
@@ -28,13 +29,19 @@ def word_type(dtype: DType) -> str:
 
 def sampler(fill: Normal | Uniform, dtype: DType, count: int) -> Sampler:
     """For `count` elements of a real dtype. The count decides only which of two equal ways is faster."""
-    if word_type(dtype) == "u2" and count >= LEVELS // 4:
+    # A table of every outcome pays for itself on one large tensor, or on a few dozen tiny ones.
+    if word_type(dtype) == "u2" and (count >= LEVELS // 4 or next(_uses(fill, dtype)) >= 32):
         table = _every_outcome(fill, dtype)
         return lambda words, out: table.take(words, out=out, mode="wrap")
     return partial(_sample, fill, dtype)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=128)
+def _uses(fill: Normal | Uniform, dtype: DType) -> Iterator[int]:
+    return itertools.count()
+
+
+@lru_cache(maxsize=128)
 def _every_outcome(fill: Normal | Uniform, dtype: DType) -> Array:
     table = np.empty(LEVELS, dtype.storage)
     _sample(fill, dtype, np.arange(LEVELS, dtype=np.uint16), table)

@@ -1,6 +1,5 @@
 """Compute cases on this machine: on all cores, and within a memory budget."""
 
-import os
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -24,8 +23,8 @@ Deliver = Callable[[GoldenCase], None]
 
 _TINY_COST = 3e6  # below this the interpreter does most of the work, and threads would only fight over its lock
 _LARGE_COST = 3e10  # about a second on one core; Ctrl-C waits for the cases that run side by side
-_WORKING_COPIES = 4  # the memory that a golden is assumed to take, in units of its tensors' size
-_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+WORKING_COPIES = 4  # the memory that a golden is assumed to take, in units of its tensors' size
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,10 +50,10 @@ class Local:
         large, small = self._split(cases)
         count = min(cores(), len(small))
         with self._workers(count) as workers:
-            computes = [partial(self._isolated, worker) for worker in workers]
+            computes = [partial(self._isolated, worker, alone=False) for worker in workers]
             _side_by_side(small, computes, deliver, abort=[worker.kill for worker in workers])
         with self._workers(1) as [worker]:
-            self._one_by_one(large, partial(self._isolated, worker), deliver)
+            self._one_by_one(large, partial(self._isolated, worker, alone=True), deliver)
 
     def _split(self, cases: list[Case]) -> tuple[list[Case], list[Case]]:
         """Those that get the whole machine, and those that share it; the costliest first."""
@@ -63,7 +62,7 @@ class Local:
         lanes, cheaper = cores(), 0.0
         for case in sorted(cases, key=lambda case: case.cost):
             leaves_cores_idle = case.cost * (lanes - 1) > 2 * cheaper and case.cost > 100 * _TINY_COST
-            too_wide = case.nbytes * _WORKING_COPIES * lanes > self.memory
+            too_wide = case.nbytes * WORKING_COPIES * lanes > self.memory
             (alone if leaves_cores_idle or too_wide or case.cost > _LARGE_COST else together).append(case)
             cheaper += case.cost
         return alone[::-1], together[::-1]
@@ -74,7 +73,7 @@ class Local:
         held = 0
         with ThreadPoolExecutor(1) as writer:
             for case in cases:
-                if writing and held + case.nbytes * _WORKING_COPIES > self.memory:
+                if writing and held + case.nbytes * WORKING_COPIES > self.memory:
                     writing.result()
                 record = compute_one(case)
                 if writing:
@@ -86,14 +85,13 @@ class Local:
 
     @contextmanager
     def _workers(self, count: int) -> Iterator[list[Worker]]:
-        threads = str(cores() // max(count, 1))
-        env = {name: os.environ.get(name, threads) if count == 1 else threads for name in _THREAD_LIMITS}
         with ExitStack() as opened:
-            yield [opened.enter_context(Worker(env)) for _ in range(count)]
+            yield [opened.enter_context(Worker(ONE_THREAD if count > 1 else None)) for _ in range(count)]
 
-    def _isolated(self, worker: Worker, case: Case) -> GoldenCase:
+    def _isolated(self, worker: Worker, case: Case, *, alone: bool) -> GoldenCase:
+        function = compute_pickled if alone else _compute_on_one_core
         try:
-            return worker.call(compute_pickled, self.plugins, case.op, pickle.dumps(case), timeout=self.timeout)
+            return worker.call(function, self.plugins, case.op, pickle.dumps(case), timeout=self.timeout)
         except WorkerFailure as error:
             return failure(case, str(error))
 
@@ -103,6 +101,11 @@ def compute_pickled(plugins: tuple[Path, ...], op: str, case: bytes) -> GoldenCa
     if op in (registry := _registry(plugins)):
         registry.get(op)
     return compute(pickle.loads(case))
+
+
+def _compute_on_one_core(plugins: tuple[Path, ...], op: str, case: bytes) -> GoldenCase:
+    with single_threaded():
+        return compute_pickled(plugins, op, case)
 
 
 _registry = cache(Registry)

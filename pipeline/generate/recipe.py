@@ -23,7 +23,7 @@ class Recipe:
 
     def __init__(self, case: Case, files: "FileDigests") -> None:
         self._files = files
-        self.sources = (*case.plugin_files, *_input_files(case))
+        self.sources = (*case.plugin_files, *input_files(case))
         stream = io.BytesIO()
         pickler = pickle.Pickler(stream, protocol=5)
         pickler.fast = True  # without its memo, equal values give equal bytes
@@ -58,7 +58,7 @@ class FileDigests:
         return self._seen[path][0] == _stamp(path)
 
 
-def _input_files(case: Case) -> Iterator[Path]:
+def input_files(case: Case) -> Iterator[Path]:
     for name, wanted in members({} if case.error else case.operator.inputs()):
         if isinstance(wanted, Input) and isinstance(fill := case.filled(name, wanted).fill, FromFile):
             yield fill.path

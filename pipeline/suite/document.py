@@ -3,6 +3,7 @@
 Nothing is given a type here. A field is read as what it has to be, so `id: 010` stays text and `"1e-4"` is a number.
 """
 
+import gc
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -12,12 +13,17 @@ import yaml
 from yaml.cyaml import CBaseLoader
 
 from pipeline.errors import GoldenError, unknown
-from pipeline.suite.limits import MAX_NESTING, MAX_VALUES, read_case_file
+from pipeline.suite.limits import MAX_CASES, MAX_NESTING, MAX_VALUES, MAX_WRITTEN_VALUES, read_case_file
 
 _INTEGER = re.compile(r"[-+]?[0-9](?:_?[0-9]){0,99}|0x[0-9a-fA-F]{1,99}")
 _REAL = re.compile(r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|\.?inf|infinity|\.?nan)", re.IGNORECASE)
 _BOOLEANS = {"true": True, "false": False}
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
+_LOOKALIKES = {
+    "\N{NO-BREAK SPACE}": "there is a no-break space (U+00A0) here or on the line before",
+    "\N{FULLWIDTH COLON}": "there is a full-width colon (U+FF1A) here or on the line before",
+    "\t": "indent with spaces, not tabs",
+}
 _SURROGATE_PAIR = re.compile(rb"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 
 
@@ -103,16 +109,29 @@ def read_document(path: Path) -> Node:
     content = read_case_file(path)
     if path.suffix.lower() == ".json":
         content = _SURROGATE_PAIR.sub(_one_escape, content)
+    collecting = gc.isenabled()
+    gc.disable()  # nodes form no cycles, and looking for some would double the time
     try:
         return _Composer(content).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         context = f" ({error.context}, from line {error.context_mark.line + 1})" if error.context_mark else ""
-        hint = "; indent with spaces, not tabs" * (b"\t" in b"".join(content.splitlines()[line - 1 : line]))
-        raise Problem(line, "", f"not valid YAML or JSON: {error.problem}{context}{hint}") from None
+        raise Problem(line, "", f"not valid YAML or JSON: {error.problem}{context}{_evidence(content, line)}") from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
         raise GoldenError(f"{path}:{line}: not UTF-8 text ({error.reason}); a suite is YAML or JSON in UTF-8") from None
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _evidence(content: bytes, line: int) -> str:
+    """Name a character that is hard to see, on the line or the one before, or else quote the line."""
+    lines = content.decode(errors="replace").split("\n")[max(0, line - 2) : line]
+    for character, advice in _LOOKALIKES.items():
+        if character in "".join(lines):
+            return f"; {advice}"
+    return f": {lines[-1].strip()[:60]!r}" if lines and lines[-1].strip() else ""
 
 
 def _one_escape(match: re.Match[bytes]) -> bytes:
@@ -129,6 +148,7 @@ class _Composer:
         self._next: Any = CBaseLoader(content).get_event
         self._anchors: dict[str, Node] = {}
         self._repeats: list[Problem] = []
+        self._written = 0
 
     def document(self) -> Node:
         self._next()
@@ -144,6 +164,9 @@ class _Composer:
 
     def _node(self, event: Any, key: str, level: int) -> Node:
         node, kind = Node(None, event.start_mark.line + 1, key), type(event)
+        self._written += 1
+        if self._written > MAX_WRITTEN_VALUES:
+            raise Problem(node.line, "", f"the file has more values than the limit of {MAX_WRITTEN_VALUES:,}")
         if kind is yaml.AliasEvent:
             if not (target := self._anchors.get(event.anchor)):
                 raise node.problem(unknown("anchor", event.anchor, self._anchors))
@@ -173,6 +196,8 @@ class _Composer:
         items: list[Node] = []
         while type(event := self._next()) is not yaml.SequenceEndEvent:
             items.append(self._node(event, node.key, level))
+            if len(items) > MAX_CASES:
+                raise node.problem(f"the list is longer than the limit of {MAX_CASES:,}")
         node.value = items
         return items
 

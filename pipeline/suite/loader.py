@@ -1,6 +1,7 @@
 """Turn a YAML or JSON suite into cases, or into a list of all that is wrong with it."""
 
 import dataclasses
+import pickle
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -171,10 +172,12 @@ class _Loader:
             raise Problem(entry.line, "params", describe(error)) from None
         try:
             limits.check_tensors(operator)
+            if not self._registry.is_builtin(entry.op.text()):  # all that `gen` asks of it outside a worker
+                pickle.dumps((operator, operator.cost(), operator.golden_bytes(), operator.params().to_json()))
         except FieldError as error:
             raise Problem(entry.line, f"inputs.{error.field}", error.problem) from None
         except Exception as error:
-            raise Problem(entry.line, "inputs", describe(error)) from None
+            raise Problem(entry.line, "op", describe(error)) from None
         return operator
 
     def _case(self, case_id: str, entry: _Entry, operator: Operator, settings: dict[str, Any]) -> Case:

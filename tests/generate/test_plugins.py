@@ -2,6 +2,7 @@ import h5py
 import pytest
 from click.testing import CliRunner
 
+from pipeline import GoldenError
 from pipeline.cli import main
 
 PLUGIN = """
@@ -75,3 +76,16 @@ def test_a_fill_names_a_list_or_one_member(project, plugin):
     project.gen({"a": scale(inputs=inputs)}, plugins=plugin, memory=1e-9)
     with h5py.File(project.golden) as file:
         assert {name: data[0] for name, data in file["cases/a/inputs/more"].items()} == {"0": 1, "2": 2}
+
+
+@pytest.mark.parametrize(
+    ("method", "cause"),
+    [
+        ("def cost(self): return 1 / 0", "ZeroDivisionError"),
+        ("def __post_init__(self): object.__setattr__(self, 'f', lambda: 0)", "lambda"),
+    ],
+)
+def test_an_operator_that_cannot_be_scheduled_is_refused_up_front(project, plugin, method, cause):
+    plugin.write_text(f"{PLUGIN}\n    {method}")
+    with pytest.raises(GoldenError, match=f"suite.json:1: case 'a': op: .*{cause}"):
+        project.gen({"a": scale()}, plugins=plugin)

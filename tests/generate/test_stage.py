@@ -93,7 +93,7 @@ def test_a_no_op_by_contract_is_not_trivial(project):
 
 def test_a_dry_run_lists_cases_and_writes_nothing(project):
     project.write(THREE | MEDIUM)
-    result = golden_gen(project, "--dry-run")
+    result = CliRunner().invoke(main, ["gen", str(project.suite), "--dry-run"])
     assert [line.split()[-1] for line in result.output.splitlines()[:-1]] == [*THREE, *MEDIUM]
     assert list(project.folder.iterdir()) == [project.suite]
     assert project.gen(dry_run=True).sizes["m0"] == pytest.approx(project.gen().sizes["m0"], rel=0.1)

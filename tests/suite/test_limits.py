@@ -24,6 +24,7 @@ TOO_MUCH = {
         one_case(f"sweep: {{{seeds(5000)}}}", op="grouped_matmul_add", params=f"{{group_sizes: {[1] * 5000}}}"),
         "limit of 20,000,000 values",
     ),
+    "list": ("cases: [" + "1," * 200_000, "cases: the list is longer than the limit of 100,000"),
     "aliases": (ALIASES, "limit of 20,000,000 values"),
     "nesting": ("cases: " + "[" * 40 + "]" * 40, "limit of 32 levels"),
     "endless nesting": ("cases: " + "[" * 1_000_000, " nest"),  # libyaml may be the first to refuse
@@ -38,6 +39,11 @@ def test_a_suite_past_a_limit_is_refused(refusal, what):
     text, message = TOO_MUCH[what]
     [line] = refusal(text)
     assert message in line
+
+
+def test_written_values_are_limited(refusal, monkeypatch):
+    monkeypatch.setattr("pipeline.suite.document.MAX_WRITTEN_VALUES", 5)
+    assert refusal(one_case()) == ["suite.yaml:4: the file has more values than the limit of 5"]
 
 
 def test_a_huge_file_is_refused(refusal):
