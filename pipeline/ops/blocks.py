@@ -35,6 +35,9 @@ def row_blocks(rows: int, width: int, size: int = BLOCK) -> list[slice]:
 
 def map_elements(convert: Callable[[Array], Array], values: Array, dtype: Any) -> Array:
     """An element-wise function over a large array."""
+    if 0 < values.size <= BLOCK:
+        with np.errstate(all="ignore"):
+            return convert(values.reshape(-1)).astype(dtype).reshape(values.shape)
     source, result = values.reshape(-1), np.empty(values.size, dtype)
 
     def work(block: slice) -> None:

@@ -46,8 +46,8 @@ def multiply(a: Array, b: Array, accumulator: str, operands: DType, start: Array
         sample = some_a * some_b.T
         if start is not None:
             sample = np.column_stack([start[rows, columns], sample])
-        if start is None and sums_are_exact(a, b, terms, accumulator):
-            error = NO_ERROR
+        if sums_are_exact(a, b, terms, accumulator, 0.0 if start is None else max(start.max(), -start.min())):
+            error = NO_ERROR if start is None else sum_error(2, accumulator, operands)
         else:
             error = sum_error(terms, accumulator, operands, sample if terms > SHORT_SUM else None)
 

@@ -23,6 +23,8 @@ def store_golden(values: Array, dtype: DType) -> Tensor:
     """Integers exactly. Floats as float32, unless the output is wider or a finite value would overflow it."""
     if not dtype.inexact:
         return Tensor.from_values(values, dtype)
+    if dtype.real is not FLOAT64 and values.dtype == (np.complex64 if dtype.part else np.float32):
+        return Tensor.from_array(values)
     wide = np.asarray(values, np.complex128 if dtype.part else np.float64, order="C")
     if dtype.real is FLOAT64:
         return Tensor.from_array(wide)

@@ -54,14 +54,17 @@ def spread(keys: Array, count: int = SURVEYED) -> Array:
     return np.argsort(finite(keys), axis=None)[np.linspace(0, keys.size - 1, count).round().astype(np.intp)]
 
 
-def sums_are_exact(a: Array, b: Array, terms: int, accumulator: str) -> bool:
-    """Whether every partial sum of products of `a` and `b` fits the accumulator, as with ones or small integers."""
+def sums_are_exact(a: Array, b: Array, terms: int, accumulator: str, start: float = 0.0) -> bool:
+    """Whether every partial sum of products of `a` and `b` fits the accumulator, as with ones or small integers.
+
+    `start` is the largest value that the accumulator may hold at first. Its own low bits may still be rounded away.
+    """
     dtype = accumulator_dtype(accumulator)
     # Nearly all data is ruled out by its first few values.
     for part_a, part_b in ((a.flat[:32], b.flat[:32]), (a, b)):
         (grain_a, top_a), (grain_b, top_b) = _grain(part_a), _grain(part_b)
-        grain, top = grain_a * grain_b, terms * top_a * top_b
-        if not (top <= min(grain / (2 * dtype.roundoff), dtype.max) and grain >= 2.0**dtype.min_exponent):
+        grain, top = grain_a * grain_b, terms * top_a * top_b + start
+        if not (top <= min(grain / dtype.roundoff, dtype.max) and grain >= 2.0**dtype.min_exponent):
             return False
     return accumulator == "float32" or max(top_a / grain_a, top_b / grain_b) <= 2**11
 

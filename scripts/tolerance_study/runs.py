@@ -85,6 +85,8 @@ FAULTS = (
     Fault("shifted", "shifted", _COMPLEX + _MATMULS, _shift, False),
     Fault("one NaN", "nonfinite", (*_COMPLEX, "grouped_matmul_add"), _one_nan, False),
 )
+# The transform of a constant is zero but for its first bin, in both directions.
+_NO_EFFECT_ON_A_CONSTANT = ("wrong FFT direction", "lost tail of the output")
 
 
 def legal_runs(case: GoldenCase, device: str) -> Iterator[tuple[str, Outputs]]:
@@ -109,8 +111,8 @@ def faulty_runs(case: GoldenCase, rng: Generator) -> Iterator[tuple[Fault, Outpu
         narrow = fault.name == "float16 accumulation"
         if case.op not in fault.ops or (narrow and case.accumulator == "float16"):
             continue
-        if fault.name == "wrong FFT direction" and np.unique(case.inputs["x"].values()).size == 1:
-            continue  # a constant has the same transform in both directions
+        if case.op == "fft_c2c" and fault.name in _NO_EFFECT_ON_A_CONSTANT and _is_constant(case.inputs["x"]):
+            continue
         results = _KERNELS[case.op](case, float16_tiles if narrow else np.matmul, fault.name)
         name, output = list(case.outputs.items())[-1]
         if fault.spoil and name != "indices" and np.isfinite(results[name]).any():
@@ -118,6 +120,10 @@ def faulty_runs(case: GoldenCase, rng: Generator) -> Iterator[tuple[Fault, Outpu
             results[name] = results[name].copy()
             fault.spoil(results[name], before, rng)
         yield fault, _written(case, results, "zero" if fault.name == "wrong rounding mode, output" else "even")
+
+
+def _is_constant(tensor: Tensor) -> bool:
+    return np.unique(tensor.values()).size == 1
 
 
 def _written(case: GoldenCase, results: kernels.Results, mode: str = "even") -> Outputs:

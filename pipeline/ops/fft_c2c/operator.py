@@ -42,8 +42,10 @@ class FftC2c(Operator):
         return ("y",)
 
     def golden(self, inputs: dict[str, Any], accumulator: str) -> dict[str, Output]:
-        spectrum = transform(inputs["x"].bits(), forward=self.forward)
-        bound = self._bound(spectrum.rms, spectrum.peak, accumulator)
+        spectrum = transform(inputs["x"].bits(), np.complex64, forward=self.forward)
+        if (spectrum.peak > FLOAT32.max).any():
+            spectrum = transform(inputs["x"].bits(), np.complex128, forward=self.forward)
+        bound = self._bound(spectrum.rms, math.sqrt(2) * spectrum.peak, accumulator)
         return {"y": make_output(spectrum.values, COMPLEX64, bound, axes=_AXES[len(self.shape)], vendor=_VENDOR)}
 
     def _bound(self, rms: Array, peak: Array, accumulator: str) -> Bound:
@@ -56,7 +58,7 @@ class FftC2c(Operator):
             rate += HF32_ERROR * len(lengths)
         with np.errstate(all="ignore"):
             # Where one bin holds the energy (a constant, a tone), its terms are alike and its errors reach other bins.
-            focus = finite(np.square(peak / rms) / math.prod(lengths))
+            focus = np.minimum(finite(np.square(peak / rms) / math.prod(lengths)), 1)
             absolute = rate * (rms + peak * np.sqrt(focus) / 2 + 3 * 2.0**dtype.min_exponent * (rms > 0))
         drift = dtype.roundoff * terms / 2 * float(focus.max())
         return make_bound(absolute.reshape(-1, *(1 for _ in lengths)), relative=rate + drift)

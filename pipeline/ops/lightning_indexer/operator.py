@@ -1,5 +1,6 @@
 """For each query, the keys with the highest score = sum over heads of weight * relu(query . key)."""
 
+import math
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, Literal
@@ -116,11 +117,11 @@ class LightningIndexer(Operator):
             order = np.argsort(lots, kind="stable")
             in_order = (order == np.arange(self.block_num))[: sum(self._blocks)].all()
             inputs["block_table"] = self._table(np.roll(order, 1) if in_order else order)
-        if np.prod(self._key_shape) > sum(self.k_lens):
+        if math.prod(self._key_shape) > sum(self.k_lens):
             keys = inputs["key"].bits().reshape(-1, self.head_dim).copy()
             unused = np.ones(len(keys), bool)
             unused[np.concatenate(self._key_rows(inputs))] = False
-            # Keys that no row may see are large and lean positive, so that they outscore signed and positive data alike.
+            # Keys that no row may see are large and lean positive, to outscore signed and positive data alike.
             magnitudes = keys.view(np.uint16) & np.uint16(0x7FFF)  # the bit patterns are ordered like the values
             largest = float(decode(np.array([magnitudes.max()]).view(keys.dtype), self.dtype)[0])
             limit = min(8 * largest if largest > 0 else 1.0, self.dtype.max)
