@@ -10,7 +10,7 @@ from pipeline.cli import options as shared
 if TYPE_CHECKING:
     from pipeline.api.exec import CaseRun, Execution
 
-_MOST_LINES = 40
+_SLOWEST, _MOST_LINES = 10, 40
 
 
 def _devices(ctx: click.Context, param: click.Parameter, text: str) -> str | tuple[int, ...]:
@@ -73,12 +73,13 @@ def announce(result: "Execution") -> None:
 
     # Trouble first, then the slowest.
     ranked = sorted(result.cases.items(), key=lambda item: (-_trouble(item[1]), -(item[1].time_ms or 0)))
-    for name, run in ranked[:_MOST_LINES]:
+    shown = min(_MOST_LINES, _SLOWEST + sum(bool(_trouble(run)) for _, run in ranked))
+    for name, run in ranked[:shown]:
         time = run.status if run.time_ms is None else f"{run.time_ms:.3f} ms"
         remarks = [run.reason, *run.violations, "" if run.identical else "the launches were not bit-identical"]
         click.echo(printable(f"{time:>13}  {': '.join([name, *filter(None, remarks)])}"))
-    if len(ranked) > _MOST_LINES:
-        click.echo(f"{'':>13}  and {len(ranked) - _MOST_LINES} more; `golden show` lists them all")
+    if len(ranked) > shown:
+        click.echo(f"{'':>13}  and {len(ranked) - shown} more; `golden show` lists them all")
     for problem in result.problems:
         click.echo(printable(f"warning: stopped using a device: {problem}"), err=True)
     counts = [f"{count} {status}" for status, count in Counter(run.status for run in result.cases.values()).items()]

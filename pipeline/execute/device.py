@@ -1,5 +1,6 @@
 """One device and the worker that drives it: the unit that a scheduler hands cases to."""
 
+import os
 import re
 import time
 from collections.abc import Callable
@@ -20,9 +21,12 @@ _START_SECONDS = 300  # importing torch_npu from a cold network disk
 _PROBE_SECONDS = 120
 _LOAD_SECONDS = 30  # the least that importing the user's code gets, however short --timeout is
 
+# torch's idle threads would otherwise spin on the cores that read and write the files.
+_ENVIRONMENT = {"OMP_WAIT_POLICY": "PASSIVE"}
+
 
 class Device:
-    """`open`, then `run` one job at a time. After a run that leaves it not `ready`, `recover`. Finally `close`."""
+    """`open`, `run` one job at a time, `close`. If a run leaves it not `ready`, the next one will `recover` first."""
 
     def __init__(self, setup: Setup, index: int) -> None:
         self.index = index
@@ -34,7 +38,7 @@ class Device:
         self._identity: Identity | None = None
         self._kernels: dict[str, str] = {}
         watch = re.compile(cann.CPU_FALLBACK.encode()) if self._ascend else None
-        self._worker = InProcess(watch) if setup.in_process else Worker(watch=watch)
+        self._worker = InProcess(watch) if setup.in_process else Worker(_ENVIRONMENT | dict(os.environ), watch=watch)
 
     def count(self) -> int:
         """How many devices of its kind this host shows."""
@@ -49,12 +53,14 @@ class Device:
         identity, self._kernels = self._step(
             "cannot load the kernels: ", worker.load_kernels, timeout=max(self._setup.timeout, _LOAD_SECONDS)
         )
-        if identity != (self._identity or identity):
+        if self._identity and not identity.agrees_with(self._identity):
             raise GoldenError("the kernels or libraries changed during the run")
         self._identity, self.ready = identity, True
         return identity
 
     def run(self, job: Job) -> Outcome:
+        if not self.ready and not self.lost:
+            self.recover()
         if self.lost:
             return job.outcome("error", reason=NOT_RUN + self.lost)
         try:

@@ -33,7 +33,12 @@ class Identity(Struct, frozen=True, kw_only=True):
 
     chip: str
     versions: dict[str, str]
-    code_digest: str
+    source_digest: str  # of the Python files that were named
+    code_digest: str  # of all that they loaded too, and of the options
+
+    def agrees_with(self, other: "Identity") -> bool:
+        """Within one run. A kernels file may build its library anew in each process, and not to the same bytes."""
+        return (self.chip, self.versions, self.source_digest) == (other.chip, other.versions, other.source_digest)
 
 
 class OutputSpec(Struct, frozen=True):

@@ -35,7 +35,7 @@ class Pool:
         if not identities:
             raise GoldenError(devices[0].lost)
         self.identity = identities[0]
-        if any(other != self.identity for other in identities):
+        if not all(map(self.identity.agrees_with, identities)):
             raise GoldenError("the devices differ in chip, libraries or kernels: run each kind into a file of its own")
         self.names = ", ".join(device.name for device in devices if device.ready)
 
@@ -77,7 +77,7 @@ class Pool:
                     store(outcome)
                     del outcome
                     if not healthy and not device.lost and waiting:
-                        device.recover()
+                        device.recover()  # before it takes a case that another device could run
 
         # Beyond one lane per device, one reads the next case and one writes the last.
         self._together([lane] * (1 if self._setup.in_process else len(usable) + 2))

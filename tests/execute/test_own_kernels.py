@@ -159,3 +159,28 @@ def test_a_plugin_operator_runs_its_own_kernel(bench):
     bench.cases(doubling("right", "scale", params={"factor": 2}), doubling("wrong", "scale", params={"factor": 3}))
     assert bench.exec(plugins=plugin).provenance.plugins == (str(plugin),)
     assert bench.statuses() == {"right": "pass", "wrong": "fail"}
+
+
+def test_a_file_may_change_torchs_defaults_and_build_new_code_in_each_process(bench):
+    bench.cases(doubling("crashes"), doubling("double"))
+    bench.code("""
+        import importlib
+        torch.set_default_device("meta")
+        (HERE / f"built{os.getpid()}.py").write_text(f"STAMP = {os.getpid()}")
+        importlib.import_module(f"built{os.getpid()}")
+        def crashes(x): os.abort()
+        def double(x, y): y.copy_(2 * x)
+    """)
+    assert not bench.exec().problems
+    assert bench.statuses() == {"crashes": "error", "double": "pass"}
+
+
+def test_a_file_edited_during_the_run_is_not_mixed_in(bench):
+    bench.cases(doubling("edits"), doubling("double"))
+    bench.code("""
+        def edits(x):
+            with open(__file__, "a") as file: file.write("# edited")
+            raise ValueError
+        def double(x): return 2 * x
+    """)
+    assert "changed during the run" in bench.exec().cases["double"].reason

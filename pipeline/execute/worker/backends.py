@@ -122,6 +122,9 @@ class Ascend(_Accelerator):
         if not soc_name:
             raise RuntimeError("the driver gives no chip name")
         self.chip = cann.chip_of(soc_name)
+        for unit in ("matmul", "conv"):  # convolutions use HF32 unless told not to
+            if settings := getattr(self._api, unit, None):
+                settings.allow_hf32 = False
         return f"{self.device} ({soc_name})"
 
     def versions(self) -> dict[str, str]:

@@ -1,12 +1,13 @@
 """Find the code that runs a case, and call it by keyword."""
 
 import inspect
+import pickle
 import pkgutil
 from collections.abc import Callable, Collection
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal
 
@@ -14,7 +15,7 @@ from pipeline.chips import CHIPS
 from pipeline.errors import GoldenError, unknown
 from pipeline.execute import cann
 from pipeline.execute.messages import Job, Setup
-from pipeline.execute.worker.user_code import load_file
+from pipeline.execute.worker.user_code import load_file, named_siblings
 from pipeline.ops.registry import Registry
 from pipeline.workers import describe
 
@@ -37,10 +38,17 @@ class Kernels:
 
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
-        self.registry = Registry(setup.plugins)
+        self._registry = Registry(setup.plugins)
         self._file = load_file(setup.kernels) if setup.kernels else None
         self._unloadable: dict[str, str] = {}
         self.labels = {op: self._label(op) for op in (*setup.operators, *setup.foreign, *setup.named_apis)}
+
+    def files(self) -> list[Path]:
+        """The user's code. Every plugin counts, used or not, so that shards with different operators agree."""
+        setup, registry = self._setup, self._registry
+        operators = registry.names() if setup.plugins else [op for op in setup.operators if op in registry]
+        files = [path for op in operators for path in registry.files(op)]
+        return [*files, setup.kernels, *named_siblings(setup.kernels)] if setup.kernels else files
 
     def unsupported(self, job: Job, chip: str) -> str | None:
         """Why the case must not be launched on this Ascend chip."""
@@ -49,7 +57,7 @@ class Kernels:
         origin = self._origin(job.op)
         if origin == "vendor" and chip not in CHIPS:
             return f"the vendor's kernel is known only on {', '.join(CHIPS)}, not {chip}"
-        return self.registry.build(job.op, job.params).unsupported(chip) if origin in ("vendor", "plugin") else None
+        return self._registry.build(job.op, job.params).unsupported(chip) if origin in ("vendor", "plugin") else None
 
     def find(self, job: Job) -> Kernel:
         """Raises `GoldenError`, before the device is touched, if the case cannot be called."""
@@ -58,7 +66,7 @@ class Kernels:
             call = pkgutil.resolve_name(self._setup.api_resolver)(job.op, job.params, job.call, tuple(job.outputs))
             return Kernel(origin=origin, bind=lambda inputs, outputs: partial(call, inputs))
         if origin == "plugin":
-            return _by_keyword(self.registry.build(job.op, job.params).kernel, job, origin)  # type: ignore[attr-defined]
+            return _by_keyword(self._registry.build(job.op, job.params).kernel, job, origin)  # type: ignore[attr-defined]
         built_in = self._torch_half(job.op)
         if origin == "vendor":
             self._import_library(built_in)
@@ -72,7 +80,7 @@ class Kernels:
             return "file"
         if op in self._setup.named_apis:
             return "api"
-        if not self.registry.is_builtin(op):
+        if not self._registry.is_builtin(op):
             return "plugin"
         return "vendor" if self._setup.backend == "ascend" else "plain"
 
@@ -84,11 +92,11 @@ class Kernels:
             return op
         if op in self._setup.foreign:
             raise GoldenError(f"the {op} cases name no API to call: pass --kernels FILE.py, or use `golden export`")
-        if op not in self.registry:
+        if op not in self._registry:
             raise GoldenError(f"operator {op!r} is not built in: pass its --plugin, or --kernels FILE.py")
         if built_in := self._torch_half(op):
             return str(built_in.ASCEND_API) if self._origin(op) == "vendor" else f"plain torch {op}"
-        operator = self.registry.get(op)
+        operator = self._registry.get(op)
         if not callable(getattr(operator, "kernel", None)):
             raise GoldenError(f"operator {op!r} has no `kernel` method: add one, or pass --kernels FILE.py")
         return f"plugin {operator.__name__}.kernel"
@@ -103,7 +111,7 @@ class Kernels:
         raise GoldenError(f"{self._setup.kernels} has no function for operator {op}: {unknown('name', name, public)}")
 
     def _torch_half(self, op: str) -> Any:
-        return import_module(f"pipeline.ops.{op}.kernels") if self.registry.is_builtin(op) else None
+        return import_module(f"pipeline.ops.{op}.kernels") if self._registry.is_builtin(op) else None
 
     def _import_library(self, built_in: ModuleType) -> None:
         """Tried once only: a half-loaded extension gives another error, or worse, the second time."""
@@ -124,9 +132,10 @@ def _by_keyword(function: Callable[..., Any], job: Job, origin: Origin) -> Kerne
     if absent := [name for name in required if name not in offered]:
         raise GoldenError(f"the kernel needs an argument that this case lacks: {unknown('name', absent[0], offered)}")
 
+    params = pickle.dumps(dict(job.params))  # each launch gets its own, since a kernel may change a list
+
     def bind(inputs: Tensors, outputs: Tensors) -> Callable[[], Any]:
-        # A copy, since a kernel may change a list that it is given.
-        values = deepcopy(dict(job.params)) | inputs
+        values = pickle.loads(params) | inputs
         arguments = {name: value for name, value in values.items() if takes_all or name in names}
         buffers = {name: buffer for name, buffer in outputs.items() if name in names and name not in inputs}
         return partial(function, **(arguments | buffers))

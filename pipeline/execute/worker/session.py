@@ -10,7 +10,7 @@ from pipeline.execute.messages import Identity, Job, Setup
 from pipeline.execute.worker.backends import BACKENDS
 from pipeline.execute.worker.kernels import Kernels
 from pipeline.execute.worker.launch import launch
-from pipeline.execute.worker.user_code import code_digest, loaded_files, named_siblings
+from pipeline.execute.worker.user_code import code_digest, loaded_files
 from pipeline.records import Outcome
 from pipeline.tensors import Tensor
 from pipeline.workers import restart_timeout
@@ -28,16 +28,18 @@ class Session:
         users = setup.kernels or setup.plugins
         before = loaded_files() if users else set()
         self._kernels = Kernels(setup)
+        named = self._kernels.files()
         ours = Path(pipeline.__file__).parent
-        files = [*ours.glob("execute/**/*.py"), *ours.glob("ops/*/*kernel*.py")]
+        code = [*named, *ours.glob("execute/**/*.py"), *ours.glob("ops/*/*kernel*.py")]
         if users:
-            files += [path for path in loaded_files() - before if ours not in path.parents]
-        if setup.kernels:
-            files += [setup.kernels, *named_siblings(setup.kernels)]
-        registry = self._kernels.registry
-        files += [path for op in setup.operators if op in registry for path in registry.files(op)]
-        digest = code_digest(files, (setup.repeat, setup.ignore_limits, setup.in_process))
-        return Identity(chip=self._backend.chip, versions=versions, code_digest=digest), self._kernels.labels
+            code += [path for path in loaded_files() - before if ours not in path.parents]
+        identity = Identity(
+            chip=self._backend.chip,
+            versions=versions,
+            source_digest=code_digest(path for path in named if path.suffix == ".py"),
+            code_digest=code_digest(code, (setup.repeat, setup.ignore_limits, setup.in_process)),
+        )
+        return identity, self._kernels.labels
 
     def run(self, job: Job) -> Outcome:
         """What is raised from here costs the process its life; what is known before the first launch does not."""

@@ -43,9 +43,13 @@ def sentinel(dtype: DType) -> int:
 
 
 def filled(nbytes: int, pattern: int) -> torch.Tensor:
-    host = torch.empty(nbytes, dtype=torch.uint8)
+    host = _host_bytes(nbytes)
     _fill(host.numpy(), pattern)
     return host
+
+
+def _host_bytes(nbytes: int) -> torch.Tensor:
+    return torch.empty(nbytes, dtype=torch.uint8, device="cpu")  # a kernels file may have set another default device
 
 
 def _fill(data: Array, pattern: int) -> None:
@@ -63,7 +67,7 @@ class Buffer:
         self._input = content if isinstance(content, Tensor) else None
         self._start = GUARD_BYTES if front_guard else 0
         self._stop = self._start + content.nbytes
-        staged = torch.empty(self._stop + GUARD_BYTES, dtype=torch.uint8)
+        staged = _host_bytes(self._stop + GUARD_BYTES)
         host = staged.numpy()
         if self._input:
             host[self._start : self._stop] = self._input.data.whole()

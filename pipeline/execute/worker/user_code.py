@@ -11,6 +11,7 @@ from types import ModuleType
 import xxhash
 
 from pipeline.errors import GoldenError
+from pipeline.ops.plugins import loading
 
 _HASHED_BYTES = 64 << 20  # a larger library counts by its size and its first part
 
@@ -23,17 +24,22 @@ def load_file(path: Path) -> ModuleType:
     module = sys.modules["golden_kernels"] = ModuleType("golden_kernels")
     module.__file__, module.__loader__ = str(path), SourceFileLoader(module.__name__, str(path))
     sys.path.insert(0, str(path.parent))
-    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    with loading(str(path)):
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module
 
 
 def loaded_files() -> set[Path]:
-    """Modules, and on Linux also libraries that came in through ctypes or torch.ops.load_library."""
-    files = {vars(module).get("__file__") for module in list(sys.modules.values()) if isinstance(module, ModuleType)}
+    """Modules other than Python's own, and on Linux also libraries from ctypes or torch.ops.load_library."""
+    files = {
+        vars(module).get("__file__")
+        for name, module in list(sys.modules.items())
+        if isinstance(module, ModuleType) and name.partition(".")[0] not in sys.stdlib_module_names
+    }
     with suppress(OSError):
         maps = Path("/proc/self/maps").read_text(errors="surrogateescape")
         files.update(re.findall(r" (/.*\.so[.\d]*)$", maps, re.MULTILINE))
-    return {Path(name) for name in files if isinstance(name, str)}
+    return {Path(name) for name in files if isinstance(name, str) and "lib-dynload" not in name}
 
 
 def named_siblings(path: Path) -> list[Path]:
@@ -46,7 +52,7 @@ def named_siblings(path: Path) -> list[Path]:
     ]
 
 
-def code_digest(files: Iterable[Path], options: object) -> str:
+def code_digest(files: Iterable[Path], options: object = None) -> str:
     """By content, so that it does not depend on where the files lie."""
     hashes = set()
     for path in files:

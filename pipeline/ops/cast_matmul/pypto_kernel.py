@@ -41,6 +41,7 @@ class Plan:
     @classmethod
     def of(cls, params: Mapping[str, Any]) -> "Plan":
         rows, columns = params["view_shape"] or (128, 128)
+        trans_mode = params["extend_params"].get("trans_mode")
         return cls(
             **{name: params[name] for name in ("m", "k", "n", "a_trans", "b_trans")},
             **{f"{name}_type": getattr(pypto, _TYPES[params[f"{name}_dtype"]]) for name in ("a", "b", "matmul", "out")},
@@ -50,15 +51,8 @@ class Plan:
             cube_tile=params["cube_tile"] or [[128, 128], [64, 64], [128, 128]],
             a_vec_tile=params["a_vec_tile"] or [64, 64],
             b_vec_tile=params["b_vec_tile"] or [64, 64],
-            extend_params=_extended(params["extend_params"] or {}),
+            extend_params={"trans_mode": getattr(pypto.TransMode, trans_mode)} if trans_mode else None,
         )
-
-
-def _extended(stated: Mapping[str, Any]) -> dict[str, Any] | None:
-    enums = {"trans_mode": "TransMode", "relu_type": "ReLuType"}
-    return {
-        name: getattr(getattr(pypto, enums[name]), value) if name in enums else value for name, value in stated.items()
-    } or None
 
 
 def _blocks(a: pypto.Tensor(), b: pypto.Tensor(), out: pypto.Tensor(), plan: Plan):  # type: ignore[no-untyped-def,valid-type]
