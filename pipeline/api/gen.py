@@ -85,15 +85,17 @@ def _seed(seed: int | str | None) -> int | None:
 
 def _load(suites: tuple[Path, ...], plugins: tuple[Path, ...], seed: int | None) -> list[Case]:
     """Every suite is checked before any is refused."""
-    registry = Registry(plugins)
+    registry, ttk_plugins = Registry(plugins), None
     cases: list[Case] = []
     problems: list[str] = []
     for path in suites:
         try:
             if path.suffix.lower() in (".csv", ".xlsx"):
                 from pipeline.ttk import load_cases
+                from pipeline.ttk.plugins import Plugins
 
-                cases += load_cases(path, plugins, seed, taken={case.id for case in cases})
+                ttk_plugins = ttk_plugins or Plugins(plugins)  # once, since finding them reads every file
+                cases += load_cases(path, ttk_plugins, seed, taken={case.id for case in cases})
             else:
                 cases += load_suite(path, registry, seed)
         except GoldenError as error:

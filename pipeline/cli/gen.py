@@ -60,7 +60,8 @@ def announce(result: "Generated") -> None:
     from pipeline.report.text import byte_size, printable
 
     count = len(result.sizes)
-    total = f"{count:,} case{'s' * (count != 1)}, {'about ' * result.dry_run}{byte_size(sum(result.sizes.values()))}"
+    size = "about " * result.dry_run + byte_size(sum(result.sizes.values()))
+    total = f"{count:,} case{'s' * (count != 1)}, {size} of tensors"
     if result.dry_run:
         lines = [f"{byte_size(size):>9}  {name}" for name, size in result.sizes.items()]
         lines.append(f"{total}; nothing was written")

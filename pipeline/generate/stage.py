@@ -16,6 +16,8 @@ from pipeline.records import GoldenCase, Header
 from pipeline.store import GOLDEN, Writer
 from pipeline.suite.case import Case
 
+_CASE_OVERHEAD = 5000  # about the bytes of a case's HDF5 structures, manifest entry and journal record
+
 # Computes the cases anywhere and in any order, and hands over each one's record once, from any thread.
 Computer = Callable[[Sequence[Case], Callable[[GoldenCase], None]], None]
 
@@ -68,7 +70,7 @@ def generate(
             writer.refuse_to_drop(recipes)
         earlier = [run.cases for run in (writer.existing(), *writer.interrupted()) if run] if reuse else []
         # Compression starts from a plain copy.
-        require_disk(path, sum(case.nbytes for case in cases) * (2 if compress else 1))
+        require_disk(path, sum(case.nbytes + _CASE_OVERHEAD for case in cases) * (2 if compress else 1))
         writer.begin(header)
         reused = {case.id: None for case in cases if _reuse(case, recipes[case.id], earlier, store)}
         computer([case for case in cases if case.id not in reused], store)

@@ -2,6 +2,7 @@ import h5py
 import pytest
 from click.testing import CliRunner
 
+import pipeline
 from pipeline import GoldenError
 from pipeline.cli import main
 
@@ -89,3 +90,14 @@ def test_an_operator_that_cannot_be_scheduled_is_refused_up_front(project, plugi
     plugin.write_text(f"{PLUGIN}\n    {method}")
     with pytest.raises(GoldenError, match=f"suite.json:1: case 'a': op: .*{cause}"):
         project.gen({"a": scale()}, plugins=plugin)
+
+
+def test_ttk_files_mix_with_suites_and_are_reused(project):
+    plugin, table = project.folder / "absolute.py", project.folder / "cases.CSV"
+    plugin.write_text("__golden__ = {'kernel': {'abs': 'golden'}}\ndef golden(x, **rest): return abs(x)")
+    columns = "testcase_name,op_name,input_shapes,input_dtypes,output_shapes,output_dtypes"
+    table.write_text(columns + "\nrow,abs" + ',"((4,8),)","(\'float16\',)"' * 2)
+    project.write({"fft": {}})
+    for reused in ((), ("fft", "row")):
+        result = pipeline.gen([project.suite, table], project.golden, plugins=plugin)
+        assert (result.failed, result.reused) == ({}, reused)
