@@ -13,7 +13,8 @@ from pipeline.report.phrases import target
 from pipeline.report.text import printable
 from pipeline.results import CaseResult, Comparison, Status
 
-_SEPARATOR = re.compile(r"[:：#,，;；\t]|\s\s")
+_MARKS = ":：#,，;；"
+_SEPARATOR = re.compile(rf"[{_MARKS}\t]|\s\s")
 _ON_CHIP = re.compile(f"(.+) on ({'|'.join(CHIPS)}|cpu|cuda)", re.IGNORECASE)
 _MOST_BYTES = 16 << 20
 _MOST_SEPARATORS = 64  # within one id
@@ -74,7 +75,11 @@ def _readings(line: str) -> list[tuple[str, str]]:
     """Each way to cut a line into a name and a reason, shortest name first, since an id may hold separators itself."""
     cuts = [match.start() for match in islice(_SEPARATOR.finditer(line), _MOST_SEPARATORS)]
     cuts = [*(cuts or [len(line.split()[0])]), len(line)]
-    return [(line[:cut].strip(), _unquoted(line[cut:].lstrip(":：#,，;；\t ").rstrip(",;\t "))) for cut in cuts]
+    return [(line[:cut].strip(), _reason(line[cut:])) for cut in cuts]
+
+
+def _reason(rest: str) -> str:
+    return _unquoted(" ".join(rest.split()).lstrip(f"{_MARKS} ").rstrip(",; "))
 
 
 def _key(name: str, ids: dict[str, str]) -> Key | None:

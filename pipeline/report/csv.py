@@ -20,7 +20,7 @@ _COLUMNS = (
     *("id", "op", "backend", "chip", "status", "reason", "known_failure", "output"),
     *_OF_OUTPUT,
     *("diagnosis", "change", "kernel", "kernel_ms", "repeats_identical", "device", "file", "created", "labels"),
-    *("description", "tags", "params", "rerun"),
+    *("description", "tags", "params", "rerun", "note"),
 )
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 _CELL_LIMIT = 32_000  # Excel spills a longer cell into the next row
@@ -46,6 +46,7 @@ def _rows(comparison: Comparison) -> Iterator[dict[str, Any]]:
             "created": made and made.created,
             "labels": made and made.labels,
             "tags": ", ".join(case.tags),
+            "note": "no NPU produced this result" * (case.backend != "ascend"),
             "rerun": shell.one_line(case.rerun),
         }
         if not case.outputs:

@@ -11,11 +11,12 @@ import numpy as np
 
 from pipeline.report import order, phrases, shell, terminal
 from pipeline.report.text import clip, printable, tail
-from pipeline.results import CaseResult, Change, Comparison, ErrorMap, OutputResult, Status
+from pipeline.results import CaseResult, Comparison, ErrorMap, OutputResult, Status
 
 # A heat map's cell is one byte: 0 for no error, else the ratio to the limit, rounded up to a step of an octave.
 _STEPS_PER_OCTAVE, _LEVEL_OF_LIMIT = 8, 80
 _LOG_LINES, _LOG_CHARS = 200, 8000
+_DESCRIPTION_COLUMNS = 4000
 _MOST_REMARKS = 50
 
 
@@ -27,7 +28,6 @@ def render(comparison: Comparison) -> str:
     return environment.from_string((page / "page.html").read_text("utf-8")).render(
         comparison=comparison,
         counts=phrases.counts(comparison),
-        notes=phrases.notes(comparison),
         most=_MOST_REMARKS,
         plain=terminal.render(comparison, color=False),
         style=(page / "page.css").read_text("utf-8"),
@@ -59,23 +59,25 @@ class _Data:
             "mismatchColumns": phrases.MISMATCH_COLUMNS,
             "levels": {"perOctave": _STEPS_PER_OCTAVE, "limit": _LEVEL_OF_LIMIT},
             "rows": rows,
-            "shared": [clip(text, 2000) for text in self._shared],
+            "shared": list(map(printable, self._shared)),
         }
 
     def _share(self, text: str) -> int:
         """Cases repeat much of their text, so it is stored once and referred to by number."""
         return self._shared.setdefault(text, len(self._shared))
 
+    def _share_words(self, text: str) -> list[int]:
+        return list(map(self._share, text.split(" ")))
+
     def _case(self, case: CaseResult) -> list[Any]:
-        changes: list[Change] = self._changes.get((case.id, phrases.target(case)), [])
+        changes = self._changes.get((case.id, phrases.target(case)), [])
         texts = (
             case.op,
             case.status.value,
             case.reason,
             case.known_failure or "",
-            case.description,
+            clip(case.description, _DESCRIPTION_COLUMNS),
             ", ".join(case.tags),
-            phrases.pairs(case.params),
             case.kernel,
             phrases.kernel_time(case),
             case.device,
@@ -88,7 +90,8 @@ class _Data:
             _sortable(used, phrases.share(used)),
             _sortable(case.kernel_ms, phrases.number(case.kernel_ms)),
             [self._output(name, output) for name, output in case.outputs.items()],
-            [self._share(word) for word in shell.one_line(case.rerun).split(" ")],
+            self._share_words(phrases.pairs(case.params)),
+            self._share_words(shell.one_line(case.rerun)),
             [[change.kind.replace("_", " "), printable(change.message)] for change in changes],
             [[title, "\n".join(tail(log[-_LOG_CHARS:], _LOG_LINES))] for title, log in logs.items() if log.strip()],
         ]

@@ -39,7 +39,7 @@ def _suite(root: Element, target: str, comparison: Comparison) -> Element:
     properties = SubElement(suite, "properties")
     for file in files:
         _child(properties, "property", name=file.path, value=phrases.origin(file))
-    for number, note in enumerate([*phrases.notes(comparison), *map(phrases.change, comparison.changes)], 1):
+    for number, note in enumerate([*comparison.notes, *map(phrases.change, comparison.changes)], 1):
         _child(properties, "property", name=f"note {number}", value=note)
     return suite
 

@@ -129,9 +129,15 @@ def _tensors(case: GoldenCase | Outcome, glimpses: dict[str, Glimpse]) -> Iterat
         if glimpse.first:
             first = ", ".join(phrases.number(value, 5) for value in glimpse.first)
             yield from wrap(first + ", ..." * (tensor.size > len(glimpse.first)), "    ")
-            moduli = "modulus " * (tensor.dtype.kind == "complex")
-            spread = f"{moduli}from {phrases.number(glimpse.low)} to {phrases.number(glimpse.high)}"
-            yield from wrap(spread + f", and {glimpse.nonfinite:,} NaN or infinite" * bool(glimpse.nonfinite), "    ")
+            yield from wrap(_spread(glimpse, tensor), "    ")
+
+
+def _spread(glimpse: Glimpse, tensor: Tensor) -> str:
+    if glimpse.low is None:
+        return "all NaN or infinite"
+    moduli = "modulus " * (tensor.dtype.kind == "complex")
+    nonfinite = f", and {glimpse.nonfinite:,} NaN or infinite" * bool(glimpse.nonfinite)
+    return f"{moduli}from {phrases.number(glimpse.low)} to {phrases.number(glimpse.high)}{nonfinite}"
 
 
 def _layout(tensor: Tensor) -> str:

@@ -25,9 +25,9 @@ def render(comparison: Comparison) -> str:
     sections = (
         f"## {mark} {comparison.verdict.upper()}: {phrases.counts(comparison)}",
         _within(3 * _KB, [f"- **Problem:** {_code(problem, 500)}" for problem in comparison.problems]),
-        _within(3 * _KB, [f"- **Note:** {_code(note, 500)}" for note in phrases.notes(comparison)]),
+        _within(3 * _KB, [f"- **Note:** {_code(note, 500)}" for note in comparison.notes]),
         _table("Failures", 9, ["Status", "Case", "On", "Why"], [_row(case, phrases.why(case)) for case in failures]),
-        _within(20 * _KB, [_details(case) for case in failures[:40]], len(failures)),
+        _evidence(failures),
         _table(
             "Since the previous report",
             3,
@@ -66,16 +66,20 @@ def _row(case: CaseResult, why: str) -> list[str]:
 
 
 def _passed(case: CaseResult) -> list[str]:
-    standards = ", ".join(dict.fromkeys(map(phrases.standard, case.outputs.values())))
-    texts = (case.id, phrases.target(case), case.kernel, standards)
+    texts = (case.id, phrases.target(case), case.kernel, phrases.standards(case))
     return [*map(_cell, texts), phrases.share(order.tolerance_used(case)), phrases.number(case.kernel_ms)]
+
+
+def _evidence(failures: list[CaseResult]) -> str:
+    cases = _within(20 * _KB, [_details(case) for case in failures[:40]], len(failures))
+    return cases and f"<details><summary>Evidence and rerun commands</summary>\n\n{cases}\n\n</details>"
 
 
 def _details(case: CaseResult) -> str:
     body = "\n".join(describe(case))
     fence = _ticks(body, 3)
     title = f"**{case.status.value}** {_code(case.id, 200)} on {_code(phrases.target(case), 20)}"
-    return f"<details><summary>\n\n{title}\n\n</summary>\n\n{fence}text\n{body}\n{fence}\n\n</details>\n"
+    return f"{title}\n{fence}text\n{body}\n{fence}"
 
 
 def _matrix(comparison: Comparison) -> str:

@@ -35,12 +35,14 @@ def share(used: float | None) -> str:
     if used is None or used == float("inf"):
         return number(used)
     if used >= 10:
-        return f"{number(used)}x"
+        return f"{used:,.0f}x" if used < 1e6 else f"{number(used)}x"
     return ">100%" if 1 < used < 1.01 else "<1%" if 0 < used < 0.01 else f"{used:.0%}"
 
 
 def pairs(values: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key}={list(value) if isinstance(value, tuple) else value}" for key, value in values.items())
+    """Those that are set."""
+    stated = {key: list(value) if isinstance(value, tuple) else value for key, value in values.items()}
+    return ", ".join(f"{key}={value}" for key, value in stated.items() if value not in (None, {}))
 
 
 def tensor_type(dtype: object, shape: Iterable[int]) -> str:
@@ -67,19 +69,12 @@ def counts(comparison: Comparison) -> str:
     return f"{text} ({', '.join(asides)})" if asides else text
 
 
-def notes(comparison: Comparison) -> list[str]:
-    """The comparison's own, led by a warning about results from no NPU if they lack one."""
-    others = sorted({case.backend for case in comparison.cases} - {"ascend", ""})
-    if not others or any("no npu" in note.lower() for note in comparison.notes):
-        return comparison.notes
-    return [f"No NPU produced the results from {' and '.join(others)}.", *comparison.notes]
-
-
 def origin(file: FileInfo) -> str:
     """When and where a file was made, and its labels."""
     made = file.provenance
     parts = (
-        target(made) + f" ({made.device})" * (made.device not in ("", made.chip)),
+        target(made),
+        made.device * (made.device != made.chip),
         "shard {}/{}".format(*file.shard) if file.shard else "",
         made.created,
         pairs(made.labels),
@@ -106,11 +101,22 @@ def change(change: Change) -> str:
 
 
 def standard(output: OutputResult) -> str:
-    limits = pairs({name: number(limit, 6) for name, limit in output.limits.items()})
+    limits = pairs(
+        {name: number(limit, 3 if output.standard == "auto" else 6) for name, limit in output.limits.items()}
+    )
     return f"{output.standard} ({limits})" if limits else output.standard
 
 
+def standards(case: CaseResult) -> str:
+    """For a list of cases, so without the numbers of `auto`, which are each case's own."""
+    named = ("auto" if output.standard == "auto" else standard(output) for output in case.outputs.values())
+    return " and ".join(dict.fromkeys(named))
+
+
 def wrong_count(output: OutputResult) -> str:
+    """Or the reason, if the output failed as a whole: by its shape, say."""
+    if not output.passed and not output.mismatches:
+        return output.reason
     nonfinite = f", {output.nonfinite_mismatches:,} of them NaN or infinite" * bool(output.nonfinite_mismatches)
     return f"{output.mismatches:,} of {output.elements:,} wrong{nonfinite}"
 

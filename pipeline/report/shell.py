@@ -7,8 +7,8 @@ from itertools import groupby
 from pipeline.report.text import COLUMNS, printable, width
 
 _QUOTED = r"""\$?'[^']*'|"[^"]*\""""
-_WORD = re.compile(rf"(?:{_QUOTED}|\S)+")
-_PART = re.compile(rf"{_QUOTED}|\S")
+_WORD = re.compile(rf"(?:--?[a-z-]+ (?=[^-&]))?(?:{_QUOTED}|\S)+")  # an option stays with its value
+_PART = re.compile(rf"{_QUOTED}|.")
 _CHARACTER = re.compile(r"\\x[0-9a-f]{2}|.")
 _CONTINUED = " \\"
 

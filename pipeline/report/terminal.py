@@ -14,7 +14,7 @@ Item = TypeVar("Item")
 _BOLD, _DIM, _RED, _GREEN, _YELLOW = "1", "2", "1;31", "1;32", "33"
 _LISTED = 10
 _IN_DETAIL, _IN_DETAIL_OF_MANY = 6, 2
-_PASSES_WHEN_GREEN = 80
+_ROWS = 80
 
 
 def render(comparison: Comparison, *, color: bool, verbose: bool = False) -> str:
@@ -38,6 +38,8 @@ class _Report:
 
     def __init__(self, comparison: Comparison, *, color: bool, verbose: bool) -> None:
         self._comparison, self._color, self._verbose = comparison, color, verbose
+        self._failures = order.failures(comparison)
+        self._crowded = len(self._failures) > _IN_DETAIL and not verbose
 
     def files(self) -> Iterator[str]:
         golden, files = self._comparison.golden, self._comparison.files
@@ -48,13 +50,12 @@ class _Report:
         yield from more
 
     def passes(self) -> Iterator[str]:
-        most = _PASSES_WHEN_GREEN if self._comparison.passed else _LISTED
+        most = _LISTED if self._crowded else _ROWS
         closest, more = self._some(order.closest_passes(self._comparison), most, ", each using less tolerance")
         chosen = set(map(id, closest))
         groups: dict[str, list[list[str]]] = {}
         for case in (case for case in self._comparison.cases if id(case) in chosen):
-            standards = dict.fromkeys(map(phrases.standard, case.outputs.values()))
-            title = f"{case.op} on {phrases.target(case)}, kernel {case.kernel}, standard {' and '.join(standards)}"
+            title = f"{case.op} on {phrases.target(case)}, kernel {case.kernel}, standard {phrases.standards(case)}"
             groups.setdefault(title, []).extend(_statistics(case))
         if not groups:
             return
@@ -77,7 +78,7 @@ class _Report:
     def matrix(self) -> Iterator[str]:
         if len(targets := order.targets(self._comparison)) < 2:
             return
-        most = _PASSES_WHEN_GREEN if self._comparison.passed else 2 * _LISTED
+        most = _LISTED if self._crowded else _ROWS
         rows, more = self._some(list(order.matrix(self._comparison).items()), most)
         everywhere = set(self._comparison.skipped_everywhere)
         cells = [["By chip", *(clip(target, 12) for target in targets)]]
@@ -102,8 +103,8 @@ class _Report:
         yield from self._list("Known failures, which do not fail the run", entries, _YELLOW)
 
     def failures(self) -> Iterator[str]:
-        failures = order.failures(self._comparison)
-        detailed = len(failures) if self._verbose or len(failures) <= _IN_DETAIL else _IN_DETAIL_OF_MANY
+        failures = self._failures
+        detailed = _IN_DETAIL_OF_MANY if self._crowded else len(failures)
         for case in failures[:detailed]:
             yield from self._paint(wrap(f"{_name(case)} ({case.op})", f"{case.status.name}  ", "  "), _RED)
             yield from describe(case, full=self._verbose)
@@ -117,7 +118,7 @@ class _Report:
     def verdict(self) -> Iterator[str]:
         comparison = self._comparison
         for label, texts, style in (
-            ("note", phrases.notes(comparison), _YELLOW),
+            ("note", comparison.notes, _YELLOW),
             ("problem", comparison.problems, _RED),
         ):
             shown, more = self._some(texts, _LISTED)

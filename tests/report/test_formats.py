@@ -13,7 +13,7 @@ from pipeline.params import Params
 from pipeline.report import check_paths, write_reports
 from pipeline.report.text import printable
 from pipeline.results import Comparison, Status
-from tests.report.samples import HOSTILE, comparison, crowd, hostile, result, right, wrong
+from tests.report.samples import HOSTILE, comparison, crowd, hostile, origin, outcome, result, right, write, wrong
 
 FORMATS = ("json", "junit", "markdown", "csv", "html")
 BLOCKING = ("fail", "error", "stale", "missing", "inconclusive")
@@ -60,6 +60,15 @@ def test_every_format_has_the_same_verdict(written, what):
     blocking = [row for row in rows(written(what, "csv")) if row["status"] in BLOCKING and not row["known_failure"]]
     assert len(blocking) == (verdict == "fail")
     assert f'<h1 id="verdict">{verdict.upper()}</h1>' in written(what, "html").decode()
+
+
+@pytest.mark.parametrize("chip", ["cpu", "a2"])
+def test_every_format_says_when_no_npu_ran(pair, golden_cli, chip):
+    write(Path("one.h5"), [outcome(pair["good"])], origin(chip))
+    options = [word for name in FORMATS for word in (f"--{name}", name)]
+    run = golden_cli("compare", "golden.h5", "one.h5", "-k", "good", "--allow-backend", "cpu", *options)
+    for text in (run.output, *(Path(name).read_text("utf-8") for name in FORMATS)):
+        assert ("no npu produced" in text.lower()) == (chip == "cpu")
 
 
 def test_json_has_the_documented_shape_and_no_bare_nan(written):

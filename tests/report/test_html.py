@@ -122,7 +122,15 @@ def test_hostile_text_stays_text(visit):
 
 def test_ten_thousand_cases_are_small_and_all_within_reach(visit, tmp_path):
     page = visit(crowd(9800, 200))
-    assert (tmp_path / "report.html").stat().st_size < 10_000_000
+    size = (tmp_path / "report.html").stat().st_size
+    painted = page.evaluate(
+        "new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
+    )
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable")
+    metrics = {metric["name"]: metric["value"] for metric in devtools.send("Performance.getMetrics")["metrics"]}
+    print(f"{size / 1e6:.1f} MB, drawn after {painted / 1000:.2f} s, {metrics['ProcessTime']:.2f} s of CPU time")
+    assert size < 10_000_000
     expect(page.locator("#shown")).to_have_text("200 of 10,000 cases")
     page.click("#more")
     expect(page.locator("#shown")).to_have_text("1,200 of 10,000 cases")

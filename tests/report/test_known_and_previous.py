@@ -35,6 +35,7 @@ def test_only_fail_and_error_are_excused(excused, status):
         "fft.n=8: 尾块 bug",
         "\ufeff# why these fail\r\n\r\n  fft.n=8 :  尾块 bug  \r\n",
         "fft.n=8：尾块 bug",
+        "fft.n=8:\xa0尾块\xa0bug",
         "fft.n=8  # 尾块 bug",
         "fft.n=8 尾块 bug",
         "fft.n=8\t尾块 bug",

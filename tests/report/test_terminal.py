@@ -84,15 +84,15 @@ def test_a_failure_shows_all_that_is_needed_to_chase_it():
     assert text.endswith("FAIL: 1 fail")
 
 
+def test_an_output_of_the_wrong_shape_is_not_said_to_have_no_wrong_elements():
+    output = right(passed=False, reason="the shape is [16]")
+    assert "y, float32[16, 1024]: the shape is [16];" in prose(result("a", "fail", outputs={"y": output}))
+
+
 def test_a_pass_shows_kernel_standard_statistics_and_time():
     text = prose(result("fft_1d", outputs={"y": right(standard="isclose", limits={"rtol": 1e-4, "atol": 0.0})}))
     assert "kernel torch_sip.fft, standard isclose (rtol=0.0001, atol=0) fft_1d 25% 1.5e-05 0.0003 60 0.125" in text
     assert text.endswith("PASS: 1 pass")
-
-
-def test_results_from_no_npu_say_so():
-    assert "No NPU produced" in prose(result("a", chip="cpu"))
-    assert "No NPU" not in prose(result("a"))
 
 
 def test_several_chips_give_a_matrix_in_which_untested_cases_stand_out():

@@ -5,8 +5,8 @@ const BEYOND = [[250, 176, 70], [222, 58, 44], [104, 10, 44]];
 
 const label = (x, y, anchor, text, rest = {}) => svg("text", { x, y, "text-anchor": anchor, ...rest }, text);
 const line = (x1, y1, x2, y2, kind) => svg("line", { x1, y1, x2, y2, class: kind });
-const ratioText = (ratio) => (ratio >= 1e3 ? compact(ratio) : String(Number(ratio.toPrecision(2))));
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
+const ratioText = (ratio) => compact(ratio.toPrecision(2));
 
 function chart(title, caption, width, across, down, ...marks) {
   const middle = PLOT.top + PLOT.height / 2;

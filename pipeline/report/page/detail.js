@@ -33,7 +33,7 @@ function outputSection(output) {
       html("span", {}, `standard ${output.standard}`),
     ),
     output.diagnosis?.map(([kind, message]) => callout("finding", kind, message)),
-    pairs([["tolerance used", output.used], ...statistics, ["worst index", output.worst]], "statistics"),
+    pairs([["tolerance used", output.used !== "-" && output.used], ...statistics, ["worst index", output.worst]], "statistics"),
     output.alternatives && html("p", { class: "aside" }, output.alternatives),
     html("div", { class: "charts" }, output.map && heatMap(output.map), output.histogram && histogram(output.histogram)),
     html("div", { class: "lists" }, output.mismatches?.map(mismatchTable)),
@@ -59,7 +59,7 @@ function showCase(row, target) {
     html("a", { href: link(row, each), "aria-current": each === result }, each.target, badge(row, each)),
   );
   const outputs = result.outputs.map(unpackOutput).sort((a, b) => a.passed - b.passed);
-  const command = shared(result.rerun).join(" ");
+  const command = sentence(result.rerun);
   $("#detail").replaceChildren(
     html(
       "div",
@@ -72,7 +72,7 @@ function showCase(row, target) {
       result.changes.map(([kind, message]) => callout("change", kind, message)),
       pairs(
         [
-          ["Operator", `${result.op}(${result.params})`],
+          ["Operator", `${result.op}(${sentence(result.params)})`],
           ["Kernel", [result.kernel, result.device, result.timing].filter(Boolean).join(" · ")],
           ["Outputs", result.file],
           ["Tags", result.tags],

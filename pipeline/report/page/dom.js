@@ -18,13 +18,14 @@ const grouped = (count) => count.toLocaleString("en");
 
 const data = JSON.parse($("#data").textContent);
 const shared = (numbers) => numbers.map((number) => data.shared[number]);
+const sentence = (numbers) => shared(numbers).join(" ");
 
-function unpack([texts, used, time, outputs, rerun, changes, logs], target) {
-  const [op, status, reason, known, description, tags, params, kernel, timing, device, file] = shared(texts);
+function unpack([texts, used, time, outputs, params, rerun, changes, logs], target) {
+  const [op, status, reason, known, description, tags, kernel, timing, device, file] = shared(texts);
   const label = known ? `known ${status}` : status;
   return {
-    ...{ target, op, status, label, reason, known, description, tags, params, kernel, timing, device, file },
-    ...{ used, time, outputs, rerun, changes, logs },
+    ...{ target, op, status, label, reason, known, description, tags, kernel, timing, device, file },
+    ...{ used, time, outputs, params, rerun, changes, logs },
   };
 }
 

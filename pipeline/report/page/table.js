@@ -46,7 +46,8 @@ function filtersOf(row) {
 
 function searchText(row) {
   const findings = (result) => result.outputs.flatMap((output) => unpackOutput(output).diagnosis ?? []);
-  const words = (each) => [each.op, each.reason, each.known, each.description, each.tags, each.params, each.kernel, findings(each)];
+  const fields = ["op", "reason", "known", "description", "tags", "kernel"];
+  const words = (result) => [fields.map((field) => result[field]), sentence(result.params), findings(result)];
   return (row.text ??= [row.id, row.results.map(words)].flat(Infinity).join("\n").toLowerCase());
 }
 
