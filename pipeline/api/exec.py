@@ -1,7 +1,7 @@
 """`golden exec`: run the kernels on a golden file's inputs."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -12,7 +12,7 @@ from pipeline.api.paths import Paths, as_paths
 from pipeline.errors import GoldenError, unknown
 from pipeline.execute.messages import Setup
 from pipeline.execute.resume import finished
-from pipeline.execute.schedule import Indices, open_pool
+from pipeline.execute.schedule import Indices, Pool, open_pool
 from pipeline.progress import progress
 from pipeline.provenance import provenance
 from pipeline.records import GoldenCase, Header, Outcome, Plan, Provenance
@@ -70,6 +70,7 @@ def exec(
     shard: tuple[int, int] | None = None,
     force: bool = False,
     compress: bool = False,
+    ray: str | None = None,
 ) -> Execution:
     """Run each selected case once to warm up and `repeat` times more, and write what came of it to `output`.
 
@@ -88,7 +89,7 @@ def exec(
     protected = bool(select or shard) and not force
     with Writer(output, OUTPUTS, reading=[golden], compress=compress) as writer, ExitStack() as opened:
         try:
-            _check(setup, devices)
+            _check(setup, devices, ray)
             reader = opened.enter_context(Reader(golden, GOLDEN))
             selected = select.apply(list(reader.cases.values()))
             cases = take_shard(selected, shard)
@@ -108,7 +109,7 @@ def exec(
             raise GoldenError(f"the interrupted run into {output} holds cases that this one would drop: pass --force")
 
         runnable = [case for case in cases if case.error is None]
-        pool = opened.enter_context(open_pool(_for_cases(setup, selected), devices))
+        pool = opened.enter_context(_open(_for_cases(setup, selected), devices, ray))
         made = provenance(
             pool.identity.versions,
             sources=(str(golden),),
@@ -153,7 +154,7 @@ def exec(
     )
 
 
-def _check(setup: Setup, devices: Indices) -> None:
+def _check(setup: Setup, devices: Indices, ray: str | None) -> None:
     if setup.backend not in BACKENDS:
         raise GoldenError(unknown("backend", setup.backend, BACKENDS))
     if not setup.timeout > 0:
@@ -164,6 +165,16 @@ def _check(setup: Setup, devices: Indices) -> None:
         raise GoldenError(f"--devices must be `all` or distinct device numbers, not {devices!r}")
     if setup.in_process and (setup.repeat > 1 or devices == "all" or len(devices) > 1):
         raise GoldenError("--in-process makes one launch on one device: leave out --repeat, and name one device")
+    if ray and (setup.in_process or tuple(devices) != (0,)):
+        raise GoldenError("--ray uses every free device of the cluster: leave out --devices and --in-process")
+
+
+def _open(setup: Setup, devices: Indices, ray: str | None) -> AbstractContextManager[Pool]:
+    if not ray:
+        return open_pool(setup, devices)
+    from pipeline.cluster.devices import open_cluster_pool
+
+    return open_cluster_pool(setup, ray)
 
 
 def _for_cases(setup: Setup, cases: Sequence[GoldenCase]) -> Setup:

@@ -51,6 +51,7 @@ options = shared.together(
 @shared.shard
 @shared.force
 @shared.compress
+@shared.ray
 @shared.common
 def command(golden: Path, output: Path, **settings: Any) -> None:
     """Run the kernels on the inputs in GOLDEN, and store what they give.

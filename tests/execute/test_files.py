@@ -122,7 +122,16 @@ def test_shards_cover_the_cases_once_and_compress(bench):
 
 
 @pytest.mark.parametrize(
-    "words", ["--repeat 0", "--timeout 0", "--timeout nan", "--devices 0,0", "--devices x", "--in-process --repeat 2"]
+    "words",
+    [
+        "--repeat 0",
+        "--timeout 0",
+        "--timeout nan",
+        "--devices 0,0",
+        "--devices x",
+        "--in-process --repeat 2",
+        "--ray auto --devices all",
+    ],
 )
 def test_bad_options_exit_2(bench, golden_cli, words):
     bench.cases(*numbered(1))
