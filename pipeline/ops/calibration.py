@@ -37,8 +37,9 @@ def calibrate(
         exact = np.asarray(exact, np.complex128 if exact.dtype.kind == "c" else np.float64)
         size = finite(np.abs(exact))
         error = np.zeros_like(size) if working is None else finite(np.abs(working - exact))
-        if working is not None and not error.any() and not finite(rounded(exact, dtype) - exact).any():
-            return Bound()  # nothing was rounded: the operator moves or selects data
+        unrounded = working is not None and not error.any() and not finite(rounded(exact, dtype) - exact).any()
+        if unrounded and np.unique(exact.flat[:256]).size > 8:
+            return Bound()  # the operator moves or selects data; a few values may be exact by luck
         roundoff = FLOAT32.roundoff
         if dtype.real is FLOAT64:
             error, roundoff = error * (FLOAT64.roundoff / roundoff), FLOAT64.roundoff
@@ -50,8 +51,11 @@ def calibrate(
         level = _typical(error, size + scale)
         cancels = working is None or _typical(error, size) > max(4 * level, 2 * roundoff) or size.size < 64
         cancels |= any(array.size > size.size for array in floats)
-        measured = min(_MARGIN * level, _CEILING)
-        relative = max(measured, roundoff * (_LEAST + _reordering(floats, size.size))) + _COARSER[accumulator]
+        # The reference adds pairwise or in blocks. One running sum loses more, and the result may magnify that.
+        terms, repeated = _longest_sum(floats, size.size)
+        measured = min(max(_MARGIN, math.sqrt(terms)) * level, _CEILING)
+        running = roundoff * (_LEAST + 2.5 * math.sqrt(terms) + repeated * terms / 2)
+        relative = max(measured, running) + _COARSER[accumulator]
         absolute = relative if cancels else _LEAST * roundoff
         if dtype.roundoff > FLOAT32.roundoff:
             relative += roundings * min(dtype.roundoff, 2.0**-8)
@@ -86,11 +90,9 @@ def _scales(size: Array, inputs: Sequence[Array]) -> list[Array]:
     return [size.mean(keepdims=True)]
 
 
-def _reordering(inputs: Sequence[Array], outputs: int) -> float:
-    """In roundoffs: what one running sum may lose beyond the reference, which adds pairwise or in blocks."""
+def _longest_sum(inputs: Sequence[Array], outputs: int) -> tuple[int, bool]:
+    """How many terms a sum in the operator may have, and whether they repeat, so that their errors do not cancel."""
     lengths = [max(array.size // outputs, *array.shape[-2:] * (array.ndim > 1), 1) for array in inputs]
     terms = min(max(lengths, default=1), _LONGEST_SUM)
     longest = [array for array, length in zip(inputs, lengths, strict=True) if length >= terms]
-    # Equal terms all round the same way, so their errors add up instead of cancelling.
-    repeated = any(np.unique(sample := array.flat[:64]).size <= sample.size // 8 for array in longest)
-    return 2.5 * math.sqrt(terms) + (terms / 2 if repeated else 0)
+    return terms, any(np.unique(sample := array.flat[:64]).size <= sample.size // 8 for array in longest)

@@ -6,7 +6,7 @@ import pytest
 import pipeline
 from pipeline.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, cast
 from pipeline.errors import GoldenError
-from pipeline.ops.inputs import Constant
+from pipeline.ops.inputs import Constant, Normal, Uniform
 from pipeline.ops.outputs import make_bound, store_golden
 from tests.ops.helpers import FLOAT32S, ROOT, expected, golden, wide
 
@@ -102,6 +102,15 @@ def test_indexer(layouts, mode):
     assert_rounded_once(case.outputs["indices"].judge.scores.values(), values)
     lengths = case.inputs["actual_seq_lengths_key"].values().tolist()
     assert lengths == (np.cumsum(k_lens).tolist() if layouts[1] == "TND" else k_lens)
+
+
+@pytest.mark.parametrize("fill", [Normal(), Uniform(0.98, 1), Constant(1), Normal(0, 1e-22), Normal(0, 1e19)])
+def test_screening_long_keys_in_float32_loses_none(fill):
+    params = {"q_lens": [3], "k_lens": [4100], "heads": 16, "sparse_count": 100, "sparse_mode": 0}
+    case = golden("lightning_indexer", params, query=fill, key=fill)
+    query, key, weights = wide(case, "query", "key", "weights")
+    scores = np.einsum("ih,ihj->ij", weights[0], np.maximum(query[0] @ key[0, :, 0].T, 0))
+    np.testing.assert_array_equal(expected(case)[0, :, 0], np.argsort(-scores, kind="stable")[:, :100])
 
 
 def test_paged_keys_are_shuffled_and_their_padding_would_win():

@@ -100,6 +100,7 @@ def test_any_value_is_refused_or_survives_the_file(op, data, value):
         (MATMUL, {"cube_tile": [[16, 16], [32, 48], [16, 16]]}, ""),
         (MATMUL, {"cube_tile": [[16, 16], [16, 16], [8, 8]]}, ""),
         (MATMUL, {"k": 65536}, ""),
+        (MATMUL, {"b_dtype": "int8"}, ""),
         (MATMUL, {"k": 65536, "a_trans": True}, "950"),
         (GROUPED, {"group_list_type": 1}, "950"),
         (GROUPED, {"y_shape": [4, 3]}, "a2 a3"),

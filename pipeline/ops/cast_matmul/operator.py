@@ -17,6 +17,8 @@ from pipeline.records import Bound, Output
 INT8, INT32 = DTYPES["int8"], DTYPES["int32"]
 _OUT_DTYPES = {FLOAT16: (FLOAT16, FLOAT32), BFLOAT16: (BFLOAT16, FLOAT32), FLOAT32: (FLOAT32,), INT8: (INT32,)}
 _VENDOR = {FLOAT16: fixed(1e-3, 1e-3), FLOAT32: fixed(1e-3, 1e-3), BFLOAT16: fixed(1e-2, 1e-2), INT32: fixed(0, 0)}
+# What pypto.cast can make of each dtype on 950.
+_CASTS = {FLOAT32: (FLOAT16, BFLOAT16), FLOAT16: (FLOAT32, INT8), BFLOAT16: (FLOAT32, FLOAT16), INT8: (FLOAT16,)}
 _TRANS_MODES = ("CAST_NONE", "CAST_RINT", "CAST_ROUND")  # the last two round float32 operands to TF32
 
 Pair = tuple[int, int]
@@ -99,6 +101,9 @@ class CastMatmul(Operator):
     def unsupported(self, chip: str) -> str | None:
         if chip != "950":
             return "PyPTO's fused cast and matmul runs only on 950"
+        for dtype in (self.a_dtype, self.b_dtype):
+            if self.matmul_dtype not in (dtype, *_CASTS[dtype]):
+                return f"pypto.cast cannot convert {dtype.name} to {self.matmul_dtype.name}"
         if max(self.m if self.a_trans else self.k, self.k if self.b_trans else self.n) > 65535:
             return "pypto.matmul takes an inner axis of at most 65535"
         aligned = 32 if self.matmul_dtype is INT8 else 16
