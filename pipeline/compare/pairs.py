@@ -67,7 +67,12 @@ class InOrder(Pairs):
         streams = ranges(span[1], step, span[0]), self.expected.stream(*span, step), self.actual.stream(*span, step)
         for (start, stop), expected, actual in zip(*streams, strict=True):
             add_factors = partial(self.factors.add, start, stop)
-            yield Piece(start, decode(expected, self.expected.dtype), decode(actual, self.actual.dtype), add_factors)
+            yield Piece(start, _numbers(expected, self.expected), _numbers(actual, self.actual), add_factors)
+
+
+def _numbers(bits: Array, tensor: Tensor) -> Array:
+    """Booleans as their bytes, or an unwritten one would pass for True."""
+    return bits.view(np.uint8) if tensor.dtype.kind == "bool" else decode(bits, tensor.dtype)
 
 
 class Factors:

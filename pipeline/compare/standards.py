@@ -47,22 +47,30 @@ class Auto(Standard):
         # The stored golden was rounded too: to nearest if it is no wider than the output, else to odd.
         spare_bits = stored.real.precision - dtype.real.precision
         ulps = 0.5 + 2.0**-spare_bits * (1 if spare_bits > 0 else 0.5)
-        self._ulps = ulps * (math.sqrt(2) if dtype.kind == "complex" else 1)
+        self._ulps = ulps
         self._narrow = spare_bits > 0 or dtype.real.bits < 32
         super().__init__("auto", ulps=round(self._ulps, 3), relative=relative)
 
     def limit(self, block: Block, out: Array) -> None:
-        if self._narrow:
-            # Rounding is most of the limit, so it is taken exactly.
-            np.multiply(block.ulp(), self._ulps, out=out)
-            if block.relative:
-                out += np.multiply(block.magnitude, block.relative, out=block.buffer("quotient"))
-        else:
-            # An ULP at its largest share of the value, which saves half the passes; and a subnormal one.
-            ulp = 2 * block.dtype.roundoff
+        dtype = block.dtype
+        if not self._narrow:
+            # An ULP at its largest share of the value, which saves half the passes; and two subnormal ones.
+            ulp = 2 * dtype.roundoff
             np.multiply(block.magnitude, self._ulps * ulp + block.relative, out=out)
-            out += math.ceil(self._ulps) * ulp * 2.0**block.dtype.real.min_exponent
+            out += 2 * ulp * 2.0**dtype.real.min_exponent
+            block.piece.add_factors(out)
+            return
+        # Rounding is most of the limit, so it is taken exactly.
+        np.multiply(block.magnitude, block.relative, out=out)
         block.piece.add_factors(out)
+        if not dtype.part:
+            out += np.multiply(block.ulp(), self._ulps, out=block.buffer("quotient"))
+            return
+        # Each part is rounded on its own. The limit is where the error, in its direction, would leave that box.
+        expected, error = (np.abs(side.view(out.dtype)).reshape(-1, 2).T for side in (block.expected, block.difference))
+        allowed = spacing(expected, dtype) * self._ulps + out
+        used = np.maximum(*(error / allowed))
+        out[...] = np.where(used > 0, block.error / used, allowed[0])
 
 
 class Within(Standard):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from pipeline.dtypes import get_dtype, rounded, spacing
-from pipeline.records import Bound, Elementwise
+from pipeline.records import UNWRITTEN_BYTE, Bound, Elementwise
 from pipeline.tensors import Tensor
 from pipeline.tolerance import STANDARDS
 from tests.compare.judging import judge
@@ -183,3 +183,10 @@ def test_booleans():
     y = output([True, False], "bool")
     assert judge(y, [True, False]).passed
     assert judge(y, [True, True], "quant").mismatches == 1
+    unwritten = Tensor.from_bits(np.array([UNWRITTEN_BYTE, 0], np.uint8), "bool")
+    assert judge(y, unwritten).mismatches == 1
+
+
+def test_each_part_of_a_complex32_is_held_to_its_own_rounding():
+    y = output([1024.5 + 1j], "complex32")
+    assert [judge(y, [a]).passed for a in (1024 + 1j, 1025 + 1j, 1024 + 1.001j)] == [True, True, False]

@@ -10,7 +10,11 @@ from hypothesis import strategies as st
 from pipeline.dtypes import BFLOAT16, DTYPES, cast, decode, get_dtype, round_to_odd, rounded, spacing
 from pipeline.errors import GoldenError
 
-NARROW = [dtype for dtype in DTYPES.values() if dtype.kind == "float" and dtype.bits <= 16]
+NARROW = [
+    dtype
+    for dtype in DTYPES.values()
+    if dtype.kind == "float" and dtype.bits <= 16 and (dtype.library != "ml_dtypes" or hasattr(ml_dtypes, dtype.name))
+]
 INTEGERS = [dtype for dtype in DTYPES.values() if dtype.kind == "int"]
 
 

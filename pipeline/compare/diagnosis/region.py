@@ -141,7 +141,7 @@ def _held(evidence: Evidence) -> str:
         return ""
     if value != value:
         return "NaN, as an unwritten buffer is"
-    if dtype.kind == "int" and value == np.frombuffer(bytes([UNWRITTEN_BYTE]) * dtype.itemsize, dtype.storage)[0]:
+    if not dtype.inexact and value == np.frombuffer(bytes([UNWRITTEN_BYTE]) * 8, sample.actual.dtype)[0]:
         return "unwritten"
     return "zero" if value == 0 else ""
 
