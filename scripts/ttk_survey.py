@@ -14,6 +14,7 @@ import re
 import sys
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -114,6 +115,9 @@ def survey(cases, sample):
             else:
                 counts["generated"] += 1
                 good += [case] * bool(elements)
+        if not good and "unjudged" in error:
+            notes[f"{case.op}: sampled with its first output only"] += 1
+            good = [first_output_only(case) for case in cases]
         counts["operators"] += bool(good)
         for case in spread(good, sample):
             counts["sampled"] += 1
@@ -121,6 +125,11 @@ def survey(cases, sample):
                 counts[check] += passed
                 notes.update([f"{case.op}: NOT {check}: {case.id}"] * (not passed))
     return counts, notes
+
+
+def first_output_only(case):
+    row = case.operator.row
+    return replace(case, operator=replace(case.operator, row=replace(row, outputs=row.outputs[:1])))
 
 
 def generate(case):
@@ -141,9 +150,9 @@ def examine(case):
 
 
 def spoilt(tensor):
-    """The first twentieth is wrong, as after a lost tile; rows commonly let 0.1% to 1% of the elements miss."""
+    """The first third is wrong, as after a lost tile. Rows let up to a fifth of the elements miss."""
     values = tensor.values().copy().reshape(-1)
-    part = values[: -(-values.size // 20)]
+    part = values[: -(-values.size // 3)]
     with np.errstate(all="ignore"):
         if tensor.dtype.inexact:
             step = (

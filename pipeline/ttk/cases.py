@@ -65,7 +65,7 @@ def _identified(path: Path, taken: Collection[str]) -> Iterator[tuple[str, str, 
 
 
 def _labels(cells: dict[str, str]) -> dict[str, Any]:
-    network, priority = cells.get("network_name", "None"), cells.get("priority")
+    network, priority = cells.get("network_name", "None"), cells.get("priority", "").removesuffix(".0")
     tags = [network] * (network not in ("None", "UNKNOWN", "UNIDENTIFIED")) + [f"priority={priority}"] * bool(priority)
     trivial = flag(cells, "allow_trivial", default=False)
     return {"description": cells.get("remark", ""), "tags": tuple(tags), "allow_trivial": trivial, "cells": cells}

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -87,20 +88,7 @@ class _Cells:
         self.cells, self.folder = cells, folder
 
     def read(self, column: str, convert: Callable[[Any], Any]) -> Any:
-        """An empty cell is None."""
-        text = self.cells.get(column)
-        try:
-            if text is None:
-                return convert(None)
-            if column.endswith(("dtypes", "formats", "binaries", "series")) and not re.match(
-                r"""[(\['"]|None$""", text
-            ):
-                return convert(tuple(word.strip() for word in text.split(",")))
-            if column == "absolute_precision" and re.fullmatch(r"\d+,\d+([eE][-+]?\d+)?", text):
-                raise ValueError(f"{text!r} has a decimal comma: write it with a point")
-            return convert(parse_cell(text, signed_zero=column == "input_data_ranges"))
-        except (ValueError, OverflowError, GoldenError) as error:
-            raise FieldError(column, str(error)) from None
+        return _read(column, self.cells.get(column), convert)
 
     def shapes(self, column: str) -> list[Any]:
         if column not in self.cells:
@@ -110,12 +98,8 @@ class _Cells:
 
     def each(self, column: str, like: list[Any], leaf: Callable[[Any], Any], *, tuples: bool = False) -> list[Any]:
         """One value per flat tensor, None where the row gives none. With `tuples`, a value is itself a tuple."""
-
-        def convert(value: Any) -> list[Any]:
-            return [None if item is None else leaf(item) for item in _spread(value, like, tuples)]
-
-        values: list[Any] = self.read(column, convert)
-        return values
+        sizes = tuple(len(slot) if isinstance(slot, list) else 1 for slot in like)
+        return _each(column, self.cells.get(column), sizes, leaf, tuples)
 
     def tensors(self, shapes: list[Any], dtypes: str, formats: str, files: str, ranges: str = "") -> list[Any]:
         """The flat tensors, from the columns of these names."""
@@ -124,7 +108,7 @@ class _Cells:
             flat(shapes),
             self.each(dtypes, shapes, _dtype),
             self.each(formats, shapes, _text),
-            self.each(files, shapes, lambda name: self.folder.absolute() / _text(name)),
+            self.each(files, shapes, _text),
             self.each(ranges, shapes, _range, tuples=True),
             strict=True,
         ):
@@ -133,9 +117,34 @@ class _Cells:
             elif dtype is None:
                 raise FieldError(dtypes, f"tensor {len(tensors)} has no dtype")
             else:
-                tensor = Declared(shape=shape, dtype=dtype, layout=layout or "ND", file=file)
-                tensors.append(replace(tensor, values=values) if values else tensor)
+                path = self.folder.absolute() / file if file else None
+                tensors.append(
+                    Declared(shape=shape, dtype=dtype, layout=layout or "ND", file=path, values=values or _range(()))
+                )
         return tensors
+
+
+def _read(column: str, text: str | None, convert: Callable[[Any], Any]) -> Any:
+    """An empty cell is None. Names may stand without quotes."""
+    try:
+        if text is None:
+            return convert(None)
+        if column.endswith(("dtypes", "formats", "binaries", "series")) and not re.match(r"""[(\['"]|None$""", text):
+            return convert(tuple(word.strip() for word in text.split(",")))
+        if column == "absolute_precision" and re.fullmatch(r"\d+,\d+([eE][-+]?\d+)?", text):
+            raise ValueError(f"{text!r} has a decimal comma: write it with a point")
+        return convert(parse_cell(text, signed_zero=column == "input_data_ranges"))
+    except (ValueError, OverflowError, GoldenError) as error:
+        raise FieldError(column, str(error)) from None
+
+
+@lru_cache(maxsize=1024)  # most cells repeat from row to row
+def _each(column: str, text: str | None, sizes: tuple[int, ...], leaf: Callable[[Any], Any], tuples: bool) -> list[Any]:
+    def convert(value: Any) -> list[Any]:
+        return [None if item is None else leaf(item) for item in _spread(value, sizes, tuples)]
+
+    values: list[Any] = _read(column, text, convert)
+    return values
 
 
 def _kernel(row: Row, columns: _Cells) -> Row:
@@ -206,24 +215,24 @@ def _viewed(tensor: Declared, storage: Shape | None, strides: Shape | None, offs
     return tensor if (storage, view) == (shape, View(shape, dense)) else replace(tensor, shape=storage, view=view)
 
 
-def _spread(value: Any, like: list[Any], tuples: bool) -> list[Any]:
+def _spread(value: Any, sizes: tuple[int, ...], tuples: bool) -> list[Any]:
     """One value applies to every tensor, and one in the place of a list to all its members."""
 
     def is_group(item: Any) -> bool:
         return _is_sequence(item) and (not tuples or any(map(_is_sequence, item)))
 
-    count = len(flat(like))
+    count = sum(sizes)
     entries: list[Any] = list(value) if is_group(value) else [value or None] if _is_sequence(value) else [value]
-    if len(entries) > len(like) and not any(map(is_group, entries)):
+    if len(entries) > len(sizes) and not any(map(is_group, entries)):
         if len(entries) == count:  # one for each member, without the nesting
             return entries
         entries = entries[:1] if all(entry == entries[0] for entry in entries) else entries
-    if len(entries) > len(like):
-        raise ValueError(f"{len(entries)} entries for {len(like)} tensor(s)")
-    entries = entries * len(like) if len(entries) == 1 else entries + [None] * (len(like) - len(entries))
+    if len(entries) > len(sizes):
+        raise ValueError(f"{len(entries)} entries for {len(sizes)} tensor(s)")
+    entries = entries * len(sizes) if len(entries) == 1 else entries + [None] * (len(sizes) - len(entries))
     spread = []
-    for entry, slot in zip(entries, like, strict=True):
-        members, size = list(entry) if is_group(entry) else [entry], len(flat([slot]))
+    for entry, size in zip(entries, sizes, strict=True):
+        members = list(entry) if is_group(entry) else [entry]
         if len(members) not in (1, size):
             raise ValueError(f"{brief(entry)} has {len(members)} entries for {size} tensor(s)")
         spread += members * size if len(members) == 1 else members

@@ -44,7 +44,10 @@ def e2e_operator(row: Row, plugin: Plugin) -> "E2eRow":
     stand_in = (golden_api.overloads if golden_api else ()) or ((plugin.parameters,) if plugin.parameters else ())
     written = tuple(i for i in row.written if i is not None)
     in_place = row.op.endswith("_") or row.op.endswith("_.default") or bool(row.attributes.get("inplace"))
-    takes_out = not api.overloads or any(each.kind == "out" for overload in api.overloads for each in overload)
+    takes_out = any(
+        each.kind == "out" or each.name == "out" for overload in api.overloads or stand_in for each in overload
+    )
+    takes_out |= not api.overloads and "torch_sip." not in row.op  # torch_sip writes into its arguments instead
     out = written if takes_out and not in_place else ()
 
     sizes = [_given(slot) for i, slot in enumerate(row.inputs) if i not in out]
@@ -105,8 +108,11 @@ class E2eRow(RowOperator):
     def golden(self, inputs: dict[str, Slot], accumulator: str) -> dict[str, Output]:
         by_plugin = self.plugin.golden and not self.row.golden_api
         # TTK never promotes for an e2e plugin, and some of them take a wider type for an integer one.
-        run = self._run_plugin if by_plugin else self._run_api
-        plain, promoted = both_ways(lambda promote: run(inputs, promote), promote=not by_plugin)
+        plain, promoted = (
+            (self._run_plugin(inputs), ())
+            if by_plugin
+            else both_ways(lambda promote: self._run_api(inputs, promote), promote=True)
+        )
 
         written = dict(zip(self._flat_names(self.written), self._members(inputs, self.written), strict=True))
         if len(plain or promoted) < len(written):
@@ -121,7 +127,11 @@ class E2eRow(RowOperator):
             narrow, wide = (_shaped(results[i], old) if results else None for results in (plain, promoted))
             dtype = old.dtype if old else self._dtype(i, narrow or wide, inputs, trusted=bool(narrow and not by_plugin))
             tolerance = tolerance_for(self.row, i, dtype, stated)
-            outputs[name] = make_expected(narrow, wide, dtype, tolerance, values, name if old else None)
+            # In float64 a result can land on the other side of a step, so exact outputs keep the API's own precision.
+            exact = not dtype.inexact or dtype.bits < 16 or tolerance.standard == "bitwise"
+            outputs[name] = make_expected(
+                narrow, None if narrow and exact else wide, dtype, tolerance, values, name if old else None
+            )
         return outputs
 
     def _run_api(self, inputs: dict[str, Slot], promote: bool) -> list[Any]:
@@ -135,9 +145,9 @@ class E2eRow(RowOperator):
         in_place = name == self.row.op and not self.out
         return results_of(returned, [tensors[i] for i in self.written] if in_place or returned is None else [])
 
-    def _run_plugin(self, inputs: dict[str, Slot], promote: bool) -> list[Any]:
+    def _run_plugin(self, inputs: dict[str, Slot]) -> list[Any]:
         assert self.plugin.golden
-        hand = to_numpy if self._lacks_dtype() else lambda tensor: _on_cpu(tensor, promote)
+        hand = to_numpy if self._lacks_dtype() else lambda tensor: _on_cpu(tensor, promote=False)
         members = [each and hand(each) for each in flat(list(inputs.values()))]
         keywords = {key: value for key, value in self.keywords().items() if key != "input_ranges"}
         with running(self.plugin.golden, seed_of(inputs)) as golden:

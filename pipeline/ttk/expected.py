@@ -46,12 +46,6 @@ class Returned:
         return given
 
 
-def wants_promotion(dtype: DType, tolerance: Tolerance) -> bool:
-    """Exact, quantised and bit-for-bit outputs come from a golden that follows the kernel's own arithmetic."""
-    exact = tolerance.standard == "bitwise" or (tolerance.options.get("rtol") == tolerance.options.get("atol") == 0)
-    return dtype.inexact and 16 <= dtype.real.bits <= 32 and not exact
-
-
 def make_expected(
     plain: Returned | None,
     promoted: Returned | None,
@@ -60,7 +54,8 @@ def make_expected(
     inputs: Sequence[Array],
     overwrites: str | None,
 ) -> Output:
-    best = promoted if promoted and (plain is None or wants_promotion(dtype, tolerance)) else plain
+    """From the promoted result, if there is one."""
+    best = promoted or plain
     assert best
     if not dtype.inexact:
         return make_output(best.values, dtype, tolerance=tolerance, overwrites=overwrites)

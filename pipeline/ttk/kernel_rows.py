@@ -1,7 +1,6 @@
 """A kernel row as an operator: its plugin computes with NumPy arrays."""
 
 import inspect
-import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from copy import deepcopy
@@ -18,7 +17,8 @@ from pipeline.params import Params
 from pipeline.records import Output
 from pipeline.suite.files import map_input
 from pipeline.tensors import Slot, Tensor
-from pipeline.ttk.expected import Returned, make_expected, wants_promotion
+from pipeline.tolerance import Tolerance
+from pipeline.ttk.expected import Returned, make_expected
 from pipeline.ttk.numpy_data import PROMOTED, to_numpy
 from pipeline.ttk.operator import RowOperator, Tensors, both_ways, float_values, seed_of
 from pipeline.ttk.plugins import Plugin
@@ -69,11 +69,11 @@ class KernelRow(RowOperator):
     def golden(self, inputs: dict[str, Slot], accumulator: str) -> dict[str, Output]:
         declared, stated = flat(self.row.outputs), self.declared_tolerances()
         tolerances = {i: tolerance_for(self.row, i, _stored(each), stated) for i, each in enumerate(declared) if each}
-        promote = any(wants_promotion(declared[i].dtype, tolerance) for i, tolerance in tolerances.items())
+        promoting = [i for i, tolerance in tolerances.items() if _wants_promotion(declared[i].dtype, tolerance)]
         if self.has_golden_files():
             results: Sequence[Sequence[Any]] = [list(map(_read, declared)), ()]
         else:
-            results = both_ways(lambda promoted: self._run(inputs, promote=promoted), promote=promote)
+            results = both_ways(lambda promoted: self._run(inputs, promote=promoted), promote=bool(promoting))
 
         tensors = dict(zip(flat_names(self.names, self.row.inputs), flat(list(inputs.values())), strict=True))
         values, outputs = float_values(inputs), {}
@@ -81,7 +81,7 @@ class KernelRow(RowOperator):
             if i in tolerances and any(run and run[i] is not None for run in results):
                 old = tensors.get(overwrites or "")
                 plain, promoted = (_shaped(run[i], declared[i], old) if run else None for run in results)
-                dtype = _stored(declared[i])
+                promoted, dtype = None if plain and i not in promoting else promoted, _stored(declared[i])
                 outputs[name] = make_expected(plain, promoted, dtype, tolerances[i], values, old and overwrites)
                 _require_room(name, outputs[name], old)
         return outputs
@@ -117,7 +117,10 @@ class KernelRow(RowOperator):
             results = deep_flat(self._invoke(golden, arrays, keywords))
         declared = flat(self.row.outputs)
         if any(declared[len(results) :]):
-            raise GoldenError(f"the golden returned {len(results)} output(s), but the row declares {len(declared)}")
+            raise GoldenError(
+                f"the golden returned {len(results)} output(s), but the row declares {len(declared)}; "
+                "to leave an output unjudged, return None for it or make its shape None"
+            )
         return [
             np.reshape(each, 1) if isinstance(each, np.generic | int | float | complex) else each
             for each in results[: len(declared)]
@@ -152,6 +155,11 @@ def _ufunc(row: Row) -> np.ufunc:
     raise GoldenError(f"no plugin declares a kernel golden for {row.op}: pass its file or folder to --plugin")
 
 
+def _wants_promotion(dtype: DType, tolerance: Tolerance) -> bool:
+    """As in TTK. The numbers of the other standards were chosen against a golden that rounds as the kernel does."""
+    return dtype.name in PROMOTED and tolerance.standard in ("auto", "mixed-a", "l0", "l1", "l2")
+
+
 def _promoted(names: Any) -> Any:
     return tuple(map(_promoted, names)) if isinstance(names, tuple) else PROMOTED.get(names, names)
 
@@ -168,14 +176,14 @@ def _read(output: Declared | None) -> Tensor | None:
 
 
 def _shaped(result: Any, declared: Declared, old: Tensor | None) -> Returned | None:
-    """The golden's shape wins over the row's, unless only TTK's (1,) for a scalar, or a buffer's shape, differs."""
+    """The golden's shape wins over the row's, unless it only merges or adds axes, which TTK would not notice."""
     if result is None:
         return None
     returned = Returned.of(result, declared.dtype)
     values: Array = returned.values
     if old and old.size == values.size:
         values = values.reshape(old.shape)
-    elif values.size == 1 == math.prod(declared.shape):
+    elif values.size == declared.size and values.ndim != len(declared.shape):
         values = values.reshape(declared.shape)
     return Returned(values, returned.dtype)
 

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -136,17 +137,16 @@ def float_values(inputs: Mapping[str, Slot]) -> list[Array]:
 
 def both_ways(run: Callable[[bool], Sequence[Any]], *, promote: bool) -> tuple[Sequence[Any], Sequence[Any]]:
     """A golden's results from the inputs as they are, and promoted. Many can do only one: the other is then empty."""
-    results: list[Sequence[Any]] = []
-    errors = []
-    for promoted in (False, True):
+    try:
+        plain = run(False)
+    except Exception as error:
         try:
-            results.append(run(promoted) if promote or not promoted else ())
-        except Exception as error:
-            results.append(())
-            errors.append(error)
-    if errors and not any(results):
-        raise errors[0]
-    return results[0], results[1]
+            return (), run(True)
+        except Exception:
+            raise error from None
+    with suppress(Exception):
+        return plain, run(True) if promote else ()
+    return plain, ()
 
 
 def _drawn_as(tensor: Declared) -> DType:

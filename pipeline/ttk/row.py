@@ -25,7 +25,7 @@ class Declared:
     layout: str = "ND"
     original_shape: Shape | None = None
     original_layout: str = "ND"
-    values: tuple[float, ...] = (-2, 2)  # low, high, and others to plant
+    values: tuple[float, ...]  # low, high, and others to plant
     file: Path | None = None
 
     @property

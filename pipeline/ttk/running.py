@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -39,13 +40,16 @@ def running(reference: Reference, seed: int = 0) -> Iterator[Any]:
             module = ModuleType(f"ttk_plugin_{list(_loaded).index((file, text))}")
             module.__file__ = str(file)
             sys.modules[module.__name__] = module
+            seed_globals(0)
             exec(compile(text, file, "exec", dont_inherit=True), vars(module))
+            if any(b"torch" in each.read_bytes() for each in (file, *_imported_from(file.parent))) and find_spec(
+                "torch"
+            ):
+                import_module("torch")  # a plugin that imports it inside a function would find it unseeded
             loaded.module = module
         if not hasattr(loaded.module, reference.name):
             raise GoldenError(f"{file} declares {reference.name}, but does not define it")
         target = getattr(loaded.module, reference.name)
-        if b"torch" in text and b"rand" in text and find_spec("torch"):
-            import torch  # noqa: F401  # a plugin that imports it later would find it unseeded
         seed_globals(seed)
         yield getattr(target, reference.member) if reference.member else target
 
@@ -81,8 +85,9 @@ def library_of(function: object) -> str:
 @contextmanager
 def _own_imports(loaded: _Loaded, folder: Path) -> Iterator[None]:
     path, bytecode = sys.path, sys.dont_write_bytecode
-    hidden = {name: sys.modules[name] for name in loaded.modules if name in sys.modules}
-    before = set(sys.modules).difference(hidden)
+    shadowed = {*loaded.modules, *(each.stem for each in _imported_from(folder) if _is_users(each.stem))}
+    hidden = {name: sys.modules.pop(name) for name in shadowed if name in sys.modules}
+    before = set(sys.modules)
     sys.modules.update(loaded.modules)
     # Bytecode would litter the user's folder, and outlive an edit made within the same second.
     sys.path, sys.dont_write_bytecode = list(loaded.path), True
@@ -94,6 +99,17 @@ def _own_imports(loaded: _Loaded, folder: Path) -> Iterator[None]:
         own = {name for name in new if "." not in name and (name in loaded.modules or _is_sibling(name, folder))}
         loaded.modules = {name: sys.modules.pop(name) for name in new if name.partition(".")[0] in own}
         sys.modules.update(hidden)
+
+
+def _imported_from(folder: Path) -> list[Path]:
+    """The files in `folder` that have the name of a loaded module."""
+    return [file for file in folder.glob("*.py") if file.stem in sys.modules]
+
+
+def _is_users(name: str) -> bool:
+    """Such as a sibling of another kind of plugin, which stays imported."""
+    file = getattr(sys.modules[name], "__file__", None)
+    return bool(file) and name != "pipeline" and not str(file).startswith((sys.prefix, sys.base_prefix))
 
 
 def _is_sibling(name: str, folder: Path) -> bool:

@@ -2,11 +2,9 @@
 
 import ast
 import re
-import sys
 import warnings
 from collections.abc import Iterator
-from functools import cache, cached_property
-from importlib.util import find_spec
+from functools import cached_property
 from pathlib import Path
 
 from pipeline.ttk.signature import Parameter
@@ -14,7 +12,7 @@ from pipeline.ttk.signature import Parameter
 Definition = tuple["Source", ast.AST]
 
 _MOST_ALIASES = 16  # ends a circle of names that stand for each other
-_COMPUTED_PATHS = re.compile(rb"__file__|sys\.path|importlib|__import__")
+_FINDS_FILES = re.compile(rb"__file__|sys\.path|importlib|__import__|\b(open|load|loadtxt|fromfile|read_\w+)\(")
 
 
 class Sources:
@@ -96,11 +94,7 @@ class Source:
                 imported |= source._imports
             found = {name: [path for folder in set(folders) for path in _module(folder, name)] for name in imported}
             waiting = [self._others[path] for path in {path for paths in found.values() for path in paths} - files]
-        code = b"".join(self._others[path].text for path in files if path.suffix == ".py")
-        elsewhere = any(not paths and not _is_installed(name) for name, paths in found.items())
-        return files, not (
-            b"importlib" in code or b"__import__" in code or (elsewhere and _COMPUTED_PATHS.search(code))
-        )
+        return files, not any(_FINDS_FILES.search(self._others[path].text) for path in files if path.suffix == ".py")
 
     def _neighbour(self, module: str) -> "Source | None":
         paths = (folder.joinpath(*module.split(".")).with_suffix(".py") for folder in self._folders)
@@ -148,8 +142,3 @@ def _module(folder: Path, name: str) -> Iterator[Path]:
     if (file := folder / f"{name}.py").is_file():
         yield file
     yield from (folder / name).rglob("*.py")
-
-
-@cache
-def _is_installed(name: str) -> bool:
-    return name in sys.stdlib_module_names or name in sys.modules or find_spec(name) is not None

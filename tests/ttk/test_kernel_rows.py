@@ -1,3 +1,4 @@
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -11,7 +12,8 @@ IDENTITY = "def golden(x, **kwargs): return x"
 def test_lists_absent_inputs_scalars_and_attributes(bench):
     bench.plugin("""
         def golden(xs, bias, rate, axes, *, scale, input_dtypes, short_soc_version, testcase_name):
-            assert bias is None and list(axes) == [1, 0] and (short_soc_version, testcase_name) == ("Ascend910B", "case")
+            assert bias is None and list(axes) == [1, 0]
+            assert (short_soc_version, testcase_name) == ("Ascend910B", "case")
             assert input_dtypes[0][0] == input_dtypes[0][1] == xs[0].dtype.name and input_dtypes[3] == "int32"
             return [x * rate[0] * scale for x in xs], xs[0].sum(), "beyond the declared outputs"
     """)
@@ -44,6 +46,8 @@ def test_ranges_plant_their_special_values(bench):
 
 @pytest.mark.parametrize("name", [*(name for name in DTYPES if name != "uint1"), "float4_e2m1", "float8_e8m0"])
 def test_every_dtype_reaches_the_plugin_and_comes_back(bench, name):
+    if get_dtype(name).library == "ml_dtypes" and not hasattr(ml_dtypes, get_dtype(name).name):
+        pytest.skip("this release of ml_dtypes lacks it")
     bench.plugin(f"""
         def golden(x, golden_mode):
             assert golden_mode == "Promote" or x.dtype.name == {name!r} or x.shape == (4, 8, 2)
@@ -183,6 +187,15 @@ def test_a_golden_that_rounds_on_the_way_passes_kernels_that_do_and_that_do_not(
     x, y = values(golden, "x"), values(golden, "y")
     assert passes(golden, x * x - y) and passes(golden, rounded(x * x, get_dtype("float16")) - y)
     assert not passes(golden, x * x - y + 0.02)
+
+
+@pytest.mark.parametrize(("cells", "promoted"), [({}, True), ({"precision_tolerances": "(0.01, 0)"}, False)])
+def test_promotion_follows_the_standard(bench, cells, promoted):
+    bench.plugin(
+        "def golden(x, output_dtypes): return [np.full(32, x.itemsize + np.dtype(output_dtypes[0]).itemsize)] * 2"
+    )
+    row = kernel_row("float16", output_shapes="((4, 8), (4, 8))", output_dtypes="('float16', 'int8')", **cells)
+    assert passes(bench.golden(row), np.full((4, 8), 8 if promoted else 4), np.full((4, 8), 4))
 
 
 def test_moved_data_must_be_exact(bench):

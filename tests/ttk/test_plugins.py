@@ -1,4 +1,5 @@
 import sys
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -33,7 +34,7 @@ def test_siblings_of_one_name_do_not_leak_between_plugins(bench):
     assert sys.path == path and not {"helper", "far"} & set(sys.modules)
     assert not list(bench.plugins.rglob("__pycache__"))
     [case] = bench.cases(kernel_row(op_name="double"))
-    assert {file.name for file in case.plugin_files} == {"golden.py", "helper.py", "far.py"} and case.reusable
+    assert {file.name for file in case.plugin_files} == {"golden.py", "helper.py", "far.py"}
 
 
 def test_a_plugin_that_loads_code_by_a_computed_path_is_never_reused(bench):
@@ -41,6 +42,18 @@ def test_a_plugin_that_loads_code_by_a_computed_path_is_never_reused(bench):
         "import pathlib, sys\nsys.path.append(str(pathlib.Path(__file__).parents[1]))\nfrom above import golden"
     )
     assert not bench.cases(kernel_row())[0].reusable
+    bench.plugin("from beside import golden")
+    assert bench.cases(kernel_row())[0].reusable
+
+
+def test_a_module_that_other_code_imported_does_not_hide_a_sibling(bench, monkeypatch):
+    foreign = ModuleType("helper")
+    foreign.__file__, foreign.FACTOR = str(bench.folder / "helper.py"), 5
+    monkeypatch.setitem(sys.modules, "helper", foreign)
+    bench.write("plugins/helper.py", "FACTOR = 2")
+    bench.plugin("from helper import FACTOR\ndef golden(x): return x * FACTOR")
+    golden = bench.golden(kernel_row())
+    assert np.array_equal(expected(golden), 2 * values(golden, "x")) and sys.modules["helper"] is foreign
 
 
 def test_declarations_and_names_are_read_without_executing_anything(bench):
