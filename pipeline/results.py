@@ -47,6 +47,7 @@ class Finding(Result, frozen=True, kw_only=True):
         "shifted",
         "reversed",
         "overwritten",
+        "one_term",
         "precision",
         "nonfinite",
         "topk",

@@ -89,6 +89,11 @@ def test_an_accumulator_that_was_overwritten_or_left_alone():
     assert "left as the input was" in findings(G + before, with_((2,), before[2], G + before), **options)["region"]
 
 
+def test_a_sum_that_is_one_term_short():
+    a, b = RNG.uniform(size=(2, 30, 4000))
+    assert list(findings(a @ b.T, a[:, 1:] @ b[:, 1:].T)) == ["one_term"]
+
+
 def test_precision_names_the_dtype():
     assert "through float16" in findings(G, G.astype("f2"))["precision"]
     assert "through bfloat16" in findings(G, rounded(G, BFLOAT16))["precision"]

@@ -8,7 +8,7 @@ from pipeline.compare.diagnosis.evidence import Evidence
 from pipeline.compare.diagnosis.moves import reversed_, shifted, transposed
 from pipeline.compare.diagnosis.region import region
 from pipeline.compare.diagnosis.survey import survey
-from pipeline.compare.diagnosis.values import conjugated, narrowed, noisy, nonfinite, overwritten, scaled
+from pipeline.compare.diagnosis.values import conjugated, narrowed, noisy, nonfinite, one_term, overwritten, scaled
 from pipeline.compare.pairs import InOrder
 from pipeline.compare.scan import Scan
 from pipeline.compare.tally import Tally
@@ -22,15 +22,25 @@ def explain(name: str, result: OutputResult, scan: Scan, tally: Tally, before: T
         return result
     found = survey(scan, tally)
     with np.errstate(all="ignore"):
-        findings = _findings(Evidence(name, scan.pairs.output, tally, found, before), isinstance(scan.pairs, InOrder))
+        actual = scan.pairs.actual if isinstance(scan.pairs, InOrder) else None
+        findings = _findings(Evidence(name, scan.pairs.output, tally, found, before, actual))
     chart = histogram(found.passing_ratios, found.sample.ratio, tally)
     return structs.replace(result, diagnosis=findings, error_map=found.heat.finished(), histogram=chart)
 
 
-def _findings(evidence: Evidence, in_order: bool) -> list[Finding]:
+def _findings(evidence: Evidence) -> list[Finding]:
     where = region(evidence)
-    tests = [conjugated, overwritten, *((transposed, reversed_, shifted) if in_order else ()), narrowed, scaled]
-    # Noise is the weakest explanation, and means little if it is confined to a region.
-    tests += [] if where else [noisy]
+    tests = [
+        conjugated,
+        overwritten,
+        *((transposed, reversed_, shifted) if evidence.actual else ()),
+        narrowed,
+        scaled,
+        one_term,
+    ]
+    # Noise is the weakest explanation, and means little in a region smaller than a batch.
+    hits = evidence.survey.hits
+    whole_batches = len(hits) > 2 and all(hit is None or hit.mean() > 0.9 for hit in hits[1:])
+    tests += [noisy] if whole_batches or not where else []
     how = next(filter(None, (test(evidence) for test in tests)), None) if evidence.telling.position.size else None
     return [finding for finding in (where, nonfinite(evidence), how) if finding]

@@ -22,6 +22,7 @@ class Evidence:
     tally: Tally
     survey: Survey
     overwritten: Tensor | None
+    actual: Tensor | None  # if its elements are in the golden's order
 
     @cached_property
     def telling(self) -> Sample:
@@ -39,12 +40,14 @@ class Evidence:
         """On constant data, one wrong value fits every pattern."""
         return np.unique(self.telling.expected).size >= _ENOUGH
 
-    def explained_by(self, predicted: Array, chosen: Array | slice = slice(None), *, slack: float = 1.0) -> bool:
+    def explained_by(
+        self, predicted: Array, chosen: Array | slice = slice(None), *, slack: float = 1.0, rounding: bool = False
+    ) -> bool:
         """Whether the mismatches would have matched `predicted`, and are far nearer to it than to the golden."""
         sample = self.telling.only(chosen)
         residual, error = np.abs(sample.actual - predicted), np.abs(sample.actual - sample.expected)
         # The limit at the predicted value is unknown, so take the larger of the typical one and this one, rescaled.
-        growth = np.abs(predicted) * 2 * self.output.dtype.roundoff * self.output.dtype.inexact
+        growth = np.abs(predicted) * 2 * self.output.dtype.roundoff if self.output.dtype.inexact else int(rounding)
         fits = residual <= slack * np.maximum(sample.limit, np.median(sample.limit)) + growth
         return bool(fits.size >= _ENOUGH and fits.mean() >= 0.9 and np.median(residual / error) < 0.3)
 

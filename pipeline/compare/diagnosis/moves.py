@@ -46,7 +46,8 @@ def reversed_(evidence: Evidence) -> Finding | None:
                 f"{evidence.name}[k] holds the value of [-k] along {along}, as a transform in the wrong direction does"
             )
             yield message, _along(shape, axes, -1, 0)
-            yield f"{evidence.name} is back to front along {names[first]}", _along(shape, [first], -1, -1)
+            if shape[first] > 2:  # else it is a shift just as well
+                yield f"{evidence.name} is back to front along {names[first]}", _along(shape, [first], -1, -1)
 
     message = _first_that_fits(evidence, moves())
     return Finding(kind="reversed", message=message) if message else None

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pipeline.compare.diagnosis.evidence import Evidence
+from pipeline.compare.diagnosis.evidence import Evidence, Lookup
 from pipeline.compare.wording import index_of
 from pipeline.dtypes import BFLOAT16, FLOAT16, FLOAT32, Array, DType, rounded
 from pipeline.results import Finding
@@ -37,29 +37,61 @@ def overwritten(evidence: Evidence) -> Finding | None:
     sample = evidence.telling
     if (before := evidence.before(sample.position)) is None or not evidence.varied:
         return None
-    for sign, what in (
-        (-1, "lacks its old contents: it was overwritten, not added to"),
-        (1, "has its old contents added"),
-    ):
-        if evidence.explained_by(sample.expected + sign * before, slack=2):
-            return Finding(kind="overwritten", message=f"{evidence.name} {what}")
-    return None
+    factor = _fitted(before, sample.actual - sample.expected)
+    if not evidence.explained_by(sample.expected + factor * before, slack=2):
+        return None
+    what = f"is off by {_shown(factor)} times its old contents: they were dropped, or added with the wrong weight"
+    if abs(factor + 1) < 0.01:
+        what = "lacks its old contents: it was overwritten, not added to"
+    return Finding(kind="overwritten", message=f"{evidence.name} {what}")
+
+
+def one_term(evidence: Evidence) -> Finding | None:
+    """In a matrix product, one term too many or too few leaves an error that is a column times a row."""
+    shape, sample, pivot = evidence.output.shape, evidence.telling, evidence.tally.worst[0].position
+    if len(shape) < 2 or not evidence.actual or not evidence.output.expected or not evidence.varied:
+        return None
+    columns, cells = shape[-1], shape[-2] * shape[-1]
+    across = sample.position % columns - pivot % columns
+    chosen = (
+        (sample.position // cells == pivot // cells) & (sample.position // columns != pivot // columns) & (across != 0)
+    )
+    given, golden = Lookup(evidence.actual), Lookup(evidence.output.expected)
+    same_row, same_column, corner = (
+        given[at].astype(sample.actual.dtype) - golden[at]
+        for at in (sample.position[chosen] - across[chosen], pivot + across[chosen], np.array([pivot]))
+    )
+    if np.unique(same_row).size < 3 or np.unique(same_column).size < 3:
+        return None
+    if not evidence.explained_by(sample.expected[chosen] + same_row * same_column / corner, chosen, slack=3):
+        return None
+    matrix = f"{evidence.name}[{', '.join([*map(str, index_of(pivot, shape)[:-2]), ':', ':'])}]"
+    message = f"the error in {matrix} is a column times a row, as when a sum starts or ends one term off"
+    return Finding(kind="one_term", message=message)
 
 
 def scaled(evidence: Evidence) -> Finding | None:
     sample, dtype = evidence.telling, evidence.output.dtype
-    factor = complex(np.vdot(sample.expected, sample.actual) / np.vdot(sample.expected, sample.expected))
+    factor = _fitted(sample.expected, sample.actual)
     # Rounding in one direction also looks like a factor, of less than one ULP.
     if not abs(factor - 1) > (2 * dtype.roundoff if dtype.inexact else 0):
         return None
-    predicted = sample.expected * (factor if dtype.kind == "complex" else factor.real)
-    if not evidence.explained_by(predicted, slack=1 + abs(factor)):
+    if not evidence.explained_by(sample.expected * factor, slack=1 + abs(factor), rounding=not dtype.inexact):
         return None
     remark = _remark(factor, evidence.output.shape, max(1e-4, 2 * dtype.roundoff * dtype.inexact))
     if not evidence.varied and not remark and abs(factor - 1) < 2**-8:
         return None  # on constant data, rounding errors are all alike too
-    shown = f"{factor:.6g}" if abs(factor.imag) > 1e-3 * abs(factor) else f"{factor.real:.6g}"
-    return Finding(kind="scaled", message=f"{evidence.name} is {shown} times the golden{remark}")
+    return Finding(kind="scaled", message=f"{evidence.name} is {_shown(factor)} times the golden{remark}")
+
+
+def _fitted(source: Array, target: Array) -> complex:
+    """The factor that takes `source` nearest to `target`; a float for real ones."""
+    factor: complex = (np.vdot(source, target) / np.vdot(source, source)).item()
+    return factor
+
+
+def _shown(factor: complex) -> str:
+    return f"{factor:.6g}" if abs(factor.imag) > 1e-3 * abs(factor) else f"{factor.real:.6g}"
 
 
 def _remark(factor: complex, shape: tuple[int, ...], within: float) -> str:
@@ -84,13 +116,20 @@ def narrowed(evidence: Evidence) -> Finding | None:
 
 
 def noisy(evidence: Evidence) -> Finding | None:
-    """Errors all over the output, of the size that rounding to a narrow dtype leaves."""
+    """Errors all over the output, or over whole batches or groups, of the size that a narrow dtype leaves."""
     tally, sample, own = evidence.tally, evidence.telling, evidence.output.dtype.real
+    # Those that are right may have had nothing to round, like an empty group.
+    batches = evidence.survey.hits[0] if len(evidence.output.shape) > 2 else None
+    part = 1.0 if batches is None else float(batches.mean())
     level = math.sqrt(tally.error_squares / tally.expected_squares) if tally.expected_squares else math.inf
-    spread = tally.abs_sum > 0.2 * tally.finite * tally.rmse and tally.mismatches > tally.elements / 100
+    if tally.mismatches > part * tally.elements / 2:
+        level = _level(sample.actual, sample.expected)
+    spread = tally.abs_sum > 0.2 * math.sqrt(part) * tally.finite * tally.rmse
+    spread = spread and tally.mismatches > part * tally.elements / 100
     if not own.inexact or not spread:
         return None
-    message = f"errors all over {evidence.name} are about {level:.1e} of the values"
+    where = evidence.name if part == 1 else f"that part of {evidence.name}"
+    message = f"errors all over {where} are about {level:.1e} of the values"
     if level < 2 * own.roundoff:
         real = sample.expected.real.dtype
         if (np.abs(sample.actual.view(real)) <= np.abs(sample.expected.view(real))).all():
