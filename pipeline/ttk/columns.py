@@ -9,12 +9,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from pipeline.dtypes import DType, get_dtype
 from pipeline.errors import FieldError, GoldenError
 from pipeline.tensors import View
-from pipeline.ttk.cells import brief, parse_cell
+from pipeline.ttk import fields
+from pipeline.ttk.cells import parse_cell
 from pipeline.ttk.products import products_of
-from pipeline.ttk.row import EN_DTYPES, Declared, Row, Shape, deep_flat, flat, nest
+from pipeline.ttk.row import Declared, Row, Shape, flat, nest
 
 _ATTRIBUTES = ("attributes", *(f"attributes{i}" for i in range(1, 10)))
 _SIDE = ("shapes", "dtypes", "formats", "ori_shapes", "ori_formats")
@@ -51,7 +51,7 @@ def check_columns(columns: Sequence[str]) -> None:
 
 
 def flag(cells: Mapping[str, str], column: str, *, default: bool) -> bool:
-    stated: bool | None = _Cells(cells).read(column, _flag)
+    stated: bool | None = _Cells(cells).read(column, fields.flag)
     return default if stated is None else stated
 
 
@@ -66,10 +66,10 @@ def parse_row(name: str, cells: Mapping[str, str], folder: Path) -> Row:
         name=name,
         op=op,
         e2e=e2e,
-        attributes={key: value for part in _ATTRIBUTES for key, value in columns.read(part, _attributes).items()},
-        closeness=columns.read("precision_tolerances", _closeness),
-        atols=columns.read("absolute_precision", _atols),
-        products=columns.read("soc_series", lambda value: products_of(_words(value))),
+        attributes={key: value for part in _ATTRIBUTES for key, value in columns.read(part, fields.attributes).items()},
+        closeness=columns.read("precision_tolerances", fields.closeness),
+        atols=columns.read("absolute_precision", fields.atols),
+        products=columns.read("soc_series", lambda value: products_of(fields.words(value))),
         context={},
     )
     if e2e and op.startswith("aclnn"):
@@ -93,7 +93,7 @@ class _Cells:
     def shapes(self, column: str) -> list[Any]:
         if column not in self.cells:
             raise FieldError(column, "the cell is empty, or there is no such column")
-        shapes: list[Any] = self.read(column, _shapes)
+        shapes: list[Any] = self.read(column, fields.shapes)
         return shapes
 
     def each(self, column: str, like: list[Any], leaf: Callable[[Any], Any], *, tuples: bool = False) -> list[Any]:
@@ -106,10 +106,10 @@ class _Cells:
         tensors: list[Declared | None] = []
         for shape, dtype, layout, file, values in zip(
             flat(shapes),
-            self.each(dtypes, shapes, _dtype),
-            self.each(formats, shapes, _text),
-            self.each(files, shapes, _text),
-            self.each(ranges, shapes, _range, tuples=True),
+            self.each(dtypes, shapes, fields.dtype),
+            self.each(formats, shapes, fields.text),
+            self.each(files, shapes, fields.text),
+            self.each(ranges, shapes, fields.data_range, tuples=True),
             strict=True,
         ):
             if shape is None:
@@ -119,7 +119,13 @@ class _Cells:
             else:
                 path = self.folder.absolute() / file if file else None
                 tensors.append(
-                    Declared(shape=shape, dtype=dtype, layout=layout or "ND", file=path, values=values or _range(()))
+                    Declared(
+                        shape=shape,
+                        dtype=dtype,
+                        layout=layout or "ND",
+                        file=path,
+                        values=values or fields.data_range(()),
+                    )
                 )
         return tensors
 
@@ -141,7 +147,7 @@ def _read(column: str, text: str | None, convert: Callable[[Any], Any]) -> Any:
 @lru_cache(maxsize=1024)  # most cells repeat from row to row
 def _each(column: str, text: str | None, sizes: tuple[int, ...], leaf: Callable[[Any], Any], tuples: bool) -> list[Any]:
     def convert(value: Any) -> list[Any]:
-        return [None if item is None else leaf(item) for item in _spread(value, sizes, tuples)]
+        return [None if item is None else leaf(item) for item in fields.spread(value, sizes, tuples)]
 
     values: list[Any] = _read(column, text, convert)
     return values
@@ -150,23 +156,23 @@ def _each(column: str, text: str | None, sizes: tuple[int, ...], leaf: Callable[
 def _kernel(row: Row, columns: _Cells) -> Row:
     inputs, input_context = _side(columns, "input", "manual_input_binaries", "input_data_ranges")
     outputs, output_context = _side(columns, "output", "manual_golden_binaries", "")
-    written = columns.read("output_inplace_indexes", lambda value: _indexes(value, flat(inputs)))
-    columns.read("output_shape_unknown_indexes", lambda value: _indexes(value, flat(outputs)))
+    written = columns.read("output_inplace_indexes", lambda value: fields.indexes(value, flat(inputs)))
+    columns.read("output_shape_unknown_indexes", lambda value: fields.indexes(value, flat(outputs)))
     return replace(row, inputs=inputs, outputs=outputs, written=written, context=input_context | output_context)
 
 
 def _side(columns: _Cells, side: str, files: str, ranges: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
     shapes = columns.shapes(f"{side}_shapes")
     tensors = columns.tensors(shapes, f"{side}_dtypes", f"{side}_formats", files, ranges)
-    layouts = [layout or "ND" for layout in columns.each(f"{side}_formats", shapes, _text)]
-    originals = _or(columns.each(f"{side}_ori_shapes", shapes, _shape, tuples=True), flat(shapes))
-    original_layouts = _or(columns.each(f"{side}_ori_formats", shapes, _text), layouts)
+    layouts = [layout or "ND" for layout in columns.each(f"{side}_formats", shapes, fields.text)]
+    originals = _or(columns.each(f"{side}_ori_shapes", shapes, fields.shape, tuples=True), flat(shapes))
+    original_layouts = _or(columns.each(f"{side}_ori_formats", shapes, fields.text), layouts)
     tensors = [
         tensor and replace(tensor, original_shape=shape, original_layout=layout)
         for tensor, shape, layout in zip(tensors, originals, original_layouts, strict=True)
     ]
     context = {
-        f"{side}_dtypes": columns.each(f"{side}_dtypes", shapes, _ttk_name),
+        f"{side}_dtypes": columns.each(f"{side}_dtypes", shapes, fields.dtype_name),
         f"{side}_formats": layouts,
         f"{side}_ori_formats": original_layouts,
         f"{side}_ori_shapes": originals,
@@ -180,22 +186,22 @@ def _e2e(row: Row, columns: _Cells) -> Row:
     shapes = columns.shapes("tensor_view_shapes")
     tensors = columns.tensors(shapes, "tensor_dtypes", "tensor_formats", "manual_tensor_binaries", "input_data_ranges")
     views = zip(
-        columns.each("tensor_storage_shapes", shapes, _shape, tuples=True),
-        columns.each("tensor_view_strides", shapes, _shape, tuples=True),
-        columns.each("tensor_view_offsets", shapes, lambda offset: _shape([offset])[0]),
+        columns.each("tensor_storage_shapes", shapes, fields.shape, tuples=True),
+        columns.each("tensor_view_strides", shapes, fields.shape, tuples=True),
+        columns.each("tensor_view_offsets", shapes, lambda offset: fields.shape([offset])[0]),
         strict=True,
     )
     tensors = [tensor and _viewed(tensor, *view) for tensor, view in zip(tensors, views, strict=True)]
     context = {
-        "tensor_dtypes": columns.each("tensor_dtypes", shapes, _ttk_name),
-        "tensor_formats": [layout or "ND" for layout in columns.each("tensor_formats", shapes, _text)],
+        "tensor_dtypes": columns.each("tensor_dtypes", shapes, fields.dtype_name),
+        "tensor_formats": [layout or "ND" for layout in columns.each("tensor_formats", shapes, fields.text)],
         "input_ranges": columns.each("input_data_ranges", shapes, tuple, tuples=True),
     }
     return replace(
         row,
         inputs=tuple(nest(tensors, shapes)),
-        output_dtypes=columns.read("output_dtypes", lambda value: tuple(map(_dtype, _words(value)))),
-        written=columns.read("output_tensor_indexes", lambda value: _indexes(value, shapes, gaps=False)),
+        output_dtypes=columns.read("output_dtypes", lambda value: tuple(map(fields.dtype, fields.words(value)))),
+        written=columns.read("output_tensor_indexes", lambda value: fields.indexes(value, shapes, gaps=False)),
         golden_api=columns.cells.get("golden_api", "").removeprefix("None"),
         context={key: _tuples(nest(value, shapes)) for key, value in context.items()},
     )
@@ -213,124 +219,6 @@ def _viewed(tensor: Declared, storage: Shape | None, strides: Shape | None, offs
     if reach > math.prod(storage):
         raise FieldError("tensor_storage_shapes", f"the view {shape} needs {reach} elements, more than {storage} holds")
     return tensor if (storage, view) == (shape, View(shape, dense)) else replace(tensor, shape=storage, view=view)
-
-
-def _spread(value: Any, sizes: tuple[int, ...], tuples: bool) -> list[Any]:
-    """One value applies to every tensor, and one in the place of a list to all its members."""
-
-    def is_group(item: Any) -> bool:
-        return _is_sequence(item) and (not tuples or any(map(_is_sequence, item)))
-
-    count = sum(sizes)
-    entries: list[Any] = list(value) if is_group(value) else [value or None] if _is_sequence(value) else [value]
-    if len(entries) > len(sizes) and not any(map(is_group, entries)):
-        if len(entries) == count:  # one for each member, without the nesting
-            return entries
-        entries = entries[:1] if all(entry == entries[0] for entry in entries) else entries
-    if len(entries) > len(sizes):
-        raise ValueError(f"{len(entries)} entries for {len(sizes)} tensor(s)")
-    entries = entries * len(sizes) if len(entries) == 1 else entries + [None] * (len(sizes) - len(entries))
-    spread = []
-    for entry, size in zip(entries, sizes, strict=True):
-        members = list(entry) if is_group(entry) else [entry]
-        if len(members) not in (1, size):
-            raise ValueError(f"{brief(entry)} has {len(members)} entries for {size} tensor(s)")
-        spread += members * size if len(members) == 1 else members
-    return spread
-
-
-def _shapes(value: Any) -> list[Any]:
-    """Shapes are tuples, and tensor lists are lists."""
-    if not _is_sequence(value):
-        raise ValueError(f"expected shapes such as ((2, 3), (3,)), got {brief(value)}")
-    if value and all(isinstance(item, int) for item in value):
-        return [_shape(value)]
-    return [
-        [None if member is None else _shape(member) for member in entry]
-        if _is_sequence(entry) and any(map(_is_sequence, entry))
-        else (None if entry is None else _shape(entry))
-        for entry in value
-    ]
-
-
-def _shape(value: Any) -> Shape:
-    if not _is_sequence(value) or not all(type(length) is int and 0 <= length < 2**63 for length in value):
-        raise ValueError(f"expected whole numbers that are not negative, such as (3,), got {brief(value)}")
-    return tuple(value)
-
-
-def _range(value: Any) -> tuple[float, ...]:
-    if not _is_sequence(value) or not all(item is None or _is_number(item) for item in value):
-        raise ValueError(f"expected a range such as (-1, 1), got {brief(value)}")
-    low, high, *others = value if len(value) > 1 else [*value, *value] or [None, None]
-    return (-2 if low is None else low, 2 if high is None else high, *(item for item in others if item is not None))
-
-
-def _closeness(value: Any) -> tuple[tuple[float, float] | None, ...]:
-    if not value:
-        return ()
-    if _is_sequence(value) and any(item is None or _is_sequence(item) for item in value):
-        return tuple(pair for item in value for pair in _closeness(item) or [None])
-    if not _is_sequence(value) or len(value) < 2:
-        raise ValueError(f"expected (rtol, ptol), where ptol is the share that may miss; got {brief(value)}")
-    return ((_amount(value[0]), _amount(value[1])),)
-
-
-def _atols(value: Any) -> tuple[float | None, ...]:
-    return tuple(None if item is None else _amount(item) for item in deep_flat(value))
-
-
-def _amount(value: Any) -> float:
-    if not _is_number(value) or not 0 <= value < math.inf:
-        raise ValueError(f"expected a finite number that is not negative, got {brief(value)}")
-    return float(value)
-
-
-def _indexes(value: Any, tensors: list[Any], *, gaps: bool = True) -> tuple[int | None, ...]:
-    indexes = [] if value is None else deep_flat(value)
-    for index in indexes:
-        if not (gaps and index is None) and not (type(index) is int and -len(tensors) <= index < len(tensors)):
-            raise ValueError(f"{brief(index)} is not the index of one of the {len(tensors)} tensor(s)")
-    return tuple(None if index is None else index % len(tensors) for index in indexes)
-
-
-def _attributes(value: Any) -> dict[str, Any]:
-    if value is not None and not (isinstance(value, dict) and all(isinstance(key, str) for key in value)):
-        raise ValueError(f"expected names and values such as {{'axis': 1}}, got {brief(value)}")
-    return value or {}
-
-
-def _flag(value: Any) -> bool | None:
-    if value not in (None, 0, 1):
-        raise ValueError(f"expected True or False, got {brief(value)}")
-    return None if value is None else bool(value)
-
-
-def _words(value: Any) -> list[str]:
-    return [] if value is None else [_text(word).strip() for word in deep_flat(value)]
-
-
-def _text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise ValueError(f"expected text, got {brief(value)}")
-    return value
-
-
-def _dtype(value: Any) -> DType:
-    return get_dtype(_text(value))
-
-
-def _ttk_name(value: Any) -> str:
-    """NumPy's name, or en_dtypes' if the row uses that: plugins compare these as text."""
-    return str(value) if value in EN_DTYPES else _dtype(value).name
-
-
-def _is_sequence(value: Any) -> bool:
-    return isinstance(value, tuple | list)
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, float) or (isinstance(value, int) and value.bit_length() < 1000)
 
 
 def _or(values: list[Any], defaults: list[Any]) -> list[Any]:

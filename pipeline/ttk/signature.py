@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, Literal
 
 from pipeline.ttk.row import deep_flat
@@ -29,20 +30,19 @@ class Binding:
     def arguments(
         self, tensors: Sequence[Any], attributes: Mapping[str, Any], convert: Callable[[Any, Parameter], Any]
     ) -> tuple[list[Any], dict[str, Any]]:
-        """By position as far as the last argument that is given, with defaults in the gaps."""
+        """By position as far as the last argument that is given, with defaults in the gaps where they are known."""
         given: dict[str, list[Any]] = {}
         for parameter, tensor in zip(self.tensors, tensors, strict=True):
             given.setdefault(parameter.name, []).append(tensor)
         for each in self.parameters:
             if each.name in attributes and each.name not in given:
                 given[each.name] = [convert(attributes[each.name], each)]
-        positional = [each for each in self.parameters if not each.keyword_only]
+        in_order = (each for each in self.parameters if not each.keyword_only)
+        positional = list(takewhile(lambda each: each.name in given or each.kind != "unknown", in_order))
         while positional and positional[-1].name not in given:
             positional.pop()
-        args = [value for each in positional for value in given.get(each.name) or [convert(each.default, each)]]
-        return args, {
-            each.name: given[each.name][0] for each in self.parameters if each.keyword_only and each.name in given
-        }
+        args = [value for each in positional for value in given.pop(each.name, None) or [convert(each.default, each)]]
+        return args, {name: value for name, [value] in given.items()}
 
 
 def bind(

@@ -147,11 +147,13 @@ def test_a_plugin_gets_unpromoted_tensors_and_the_apis_defaults(bench):
     assert golden.outputs["output0"].dtype.name == "float16" and passes(golden, values(golden, "self") + 7)
 
 
-def test_a_plugin_gets_arrays_where_torch_lacks_the_dtype(bench):
-    code = "def golden(x, *, use_numpy): return x.astype('f4') * use_numpy"
+def test_without_the_api_a_plugin_keeps_its_defaults_and_gets_arrays_where_torch_lacks_the_dtype(bench):
+    code = "def golden(x, shift=3, scale=1, *, use_numpy): return (x.astype('f4') + shift) * scale * use_numpy"
     bench.plugin(code, '__golden__ = {"e2e": {"torch_npu.npu_widen": "golden"}}')
-    golden = bench.golden(e2e_row("torch_npu.npu_widen", "((8,),)", "int4", output_dtypes="float16"))
-    assert golden.outputs["output0"].dtype.name == "float16" and passes(golden, values(golden, "x"))
+    golden = bench.golden(
+        e2e_row("torch_npu.npu_widen", "((8,),)", "int4", output_dtypes="float16", attributes={"scale": 2})
+    )
+    assert golden.outputs["output0"].dtype.name == "float16" and passes(golden, (values(golden, "x") + 3) * 2)
 
 
 @pytest.fixture
