@@ -182,7 +182,9 @@ def test_file_names_are_safe_and_distinct(names):
 
 @given(st.sampled_from(list(DTYPES.values())), st.lists(st.integers(0, 3), max_size=2), st.sampled_from(["bin", "npy"]))
 def test_a_tensor_survives_its_file(dtype, shape, format):
-    tensor, path = Tensor.from_values(np.arange(np.prod(shape)).reshape(shape) % 3 + 1, dtype), Path(f"tensor.{format}")
+    bits_shape = shape + [2] * dtype.paired
+    bits = (np.arange(np.prod(bits_shape, dtype=int)) * 5 + 1) % 2 ** min(dtype.bits, 7)
+    tensor, path = Tensor.from_bits(bits.astype(dtype.storage).reshape(bits_shape), dtype), Path(f"tensor.{format}")
     write_tensor(path, tensor)
     assert read_tensor(path, dtype, tuple(shape)).data.digest == tensor.data.digest
     assert format == "npy" or path.stat().st_size == file_bytes(dtype, tuple(shape), format)
