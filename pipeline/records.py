@@ -141,7 +141,7 @@ class Outcome(Record, frozen=True, kw_only=True):
 
 
 class Provenance(Record, frozen=True, kw_only=True):
-    """Where a file came from. The fields from `backend` on are for outputs files."""
+    """Where a file came from. The fields from `backend` to `kernels` are for outputs files."""
 
     created: str
     host: str
@@ -153,7 +153,7 @@ class Provenance(Record, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
     kernels: str = ""  # the --kernels file, as given
     plugins: tuple[str, ...] = ()  # the --plugin paths, as given
-    code_digest: str = ""  # of the code and options that decide results, for --resume
+    code_digest: str = ""  # of what decides the results, for --resume and `merge`
 
 
 class Plan(Record, frozen=True, kw_only=True):

@@ -49,8 +49,11 @@ def gen(
     if dry_run:
         return Generated(path=Path(output), sizes={case.id: case.nbytes for case in cases}, seed=number, dry_run=True)
     whole = ids_digest([case.id for case in selected]) if shard else ""
+    # So that `merge` refuses a shard left over from another version of the suite.
+    stated = (f"{case.id} {case.operator.params()} {seed == 'random' or case.seed}" for case in selected)
+    origin = {"sources": tuple(map(str, sources)), "plugins": tuple(map(str, plugin_paths))}
     header = Header(
-        provenance=provenance(sources=tuple(map(str, sources)), plugins=tuple(map(str, plugin_paths))),
+        provenance=provenance(**origin, code_digest=ids_digest(list(stated)) if shard else ""),
         plan=Plan(cases=tuple(case.id for case in cases), shard=shard, whole=whole),
     )
     computer: Computer

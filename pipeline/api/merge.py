@@ -16,7 +16,7 @@ from pipeline.selection import EVERYTHING, Selection, ids_digest
 from pipeline.store import OUTPUTS, Reader, Writer, kind_of
 
 # One file has one origin, so joining these would put a false name on some of its results.
-_MUST_AGREE = {"backend": "backends", "chip": "chips", "labels": "labels", "code_digest": "code or options"}
+_MUST_AGREE = {"backend": "backends", "chip": "chips", "labels": "labels", "code_digest": "suites, code or options"}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -84,7 +84,7 @@ def report(job: Callable[..., "Comparison"], inputs: Iterable[Path], *, verbose:
     check_paths([path for path in paths.values() if path], reading)
     try:
         comparison = job(**given)
-    except (GoldenError, OSError, MemoryError) as error:
+    except (GoldenError, OSError, MemoryError, KeyboardInterrupt) as error:
         write_reports(Comparison(cases=[], problems=[str(error) or type(error).__name__]), **paths, reading=reading)
         raise
     write_reports(comparison, **paths, reading=reading)

@@ -99,6 +99,8 @@ class Reader(Generic[CaseRecord]):
 
     def _dataset(self, name: bytes) -> h5d.DatasetID:
         dataset = h5d.open(self._hdf5.id, name)
+        if dataset.get_offset() is not None:  # contiguous, and in this file
+            return dataset
         creation = dataset.get_create_plist()
         if creation.get_external_count() or creation.get_layout() == h5d.VIRTUAL:
             raise GoldenError(f"{self.path}: {name.decode()} has external storage, outside the file")

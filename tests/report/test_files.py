@@ -165,6 +165,15 @@ def test_merge_refuses(tmp_path, monkeypatch, third, cause):
     assert not list(Path().glob("merged*"))
 
 
+def test_merge_refuses_a_golden_shard_of_another_seed(tmp_path):
+    (suite := tmp_path / "s.yaml").write_text(
+        "cases: [{id: a, op: fft_c2c, params: {shape: [1, 4]}, sweep: {forward: [true, false]}}]"
+    )
+    shards = [pipeline.gen(suite, tmp_path / f"{i}.h5", shard=(i, 2), seed=i).path for i in (1, 2)]
+    with pytest.raises(pipeline.GoldenError, match="different suites"):
+        pipeline.merge(shards, tmp_path / "whole.h5")
+
+
 def test_merge_refuses_a_file_that_is_no_shard(pair):
     with pytest.raises(GoldenError, match="not a shard"):
         pipeline.merge("outputs.h5", "merged.h5")
