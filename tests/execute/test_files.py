@@ -158,6 +158,7 @@ def test_kill_9_at_random_times_then_resume_equals_one_run(bench, kills):
                 )
                 time.sleep(chance.uniform(0, 0.003))
             command.kill()
+        assert command.returncode in (0, -9)
         wait_until(lambda: not any(is_running(pid) for _, pid in set(calls(bench))))
     bench.exec(resume=True)
 
