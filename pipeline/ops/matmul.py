@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.dtypes import Array, DType, decode, rounded
 from pipeline.ops.blocks import map_blocks, map_elements, row_blocks
 from pipeline.ops.outputs import finite
-from pipeline.ops.rounding import NO_ERROR, SHORT_SUM, SumError, spread, sum_error, sums_are_exact
+from pipeline.ops.rounding import NO_ERROR, SHORT_SUM, SumError, constant_drift, spread, sum_error, sums_are_exact
 from pipeline.tensors import Tensor
 
 SMALL_OUTPUT = 4096  # elements; factoring the bound of a smaller one saves nothing
@@ -42,14 +42,19 @@ def multiply(a: Array, b: Array, accumulator: str, operands: DType, start: Array
 
         (a_norms, a_peaks), (b_norms, b_peaks) = _fourth_norms(a), _fourth_norms(b.T)
         rows, columns = spread(a_peaks), spread(b_peaks)
+        # Terms that add up without cancelling err the most, so the survey must meet the sum where they do so best.
+        rows[len(rows) // 2], columns[len(rows) // 2] = _most_coherent(values, a_norms, b_norms)
         some_a, some_b = a[rows], b[:, columns]
         sample = some_a * some_b.T
         if start is not None:
             sample = np.column_stack([start[rows, columns], sample])
-        if sums_are_exact(a, b, terms, accumulator, 0.0 if start is None else max(start.max(), -start.min())):
+        largest_start = 0.0 if start is None else max(start.max(), -start.min())
+        if sums_are_exact(a, b, terms, accumulator, largest_start):
             error = NO_ERROR if start is None else sum_error(2, accumulator, operands)
         else:
-            error = sum_error(terms, accumulator, operands, sample if terms > SHORT_SUM else None)
+            constant = all(array.min() == array.max() for array in (some_a, some_b, a, b))
+            drift = constant_drift(a[0, 0] * b[0, 0], terms, largest_start) if constant else 1.0
+            error = sum_error(terms, accumulator, operands, sample if terms > SHORT_SUM else None, drift)
 
         # By Cauchy and Schwarz, the product of the 4-norms is never below the true norm. Is it close?
         envelope = a_norms[rows, None] * b_norms[columns]
@@ -58,6 +63,15 @@ def multiply(a: Array, b: Array, accumulator: str, operands: DType, start: Array
         if values.size > SMALL_OUTPUT and close and not underflows:
             return Product(values, error, (a_norms[:, None], b_norms[None, :]))
         return Product(values, error, (_norms(a, b),))
+
+
+def _most_coherent(values: Array, a_norms: Array, b_norms: Array) -> tuple[int, int]:
+    """The row and column of the element that is largest beside its operands."""
+    across, down = finite(1 / b_norms), finite(1 / a_norms)
+    blocks = row_blocks(len(values), values.shape[1])
+    peaks = np.concatenate(map_blocks(lambda block: np.fmax.reduce(np.abs(values[block]) * across, axis=1), blocks))
+    row = int(finite(peaks * down).argmax())
+    return row, int(finite(np.abs(values[row]) * across).argmax())
 
 
 def _norms(a: Array, b: Array) -> Array:

@@ -2,7 +2,7 @@
 
     bound = rate * (swing * sqrt(sum of squared terms) + |sum| + underflow)
 
-`rate` follows the number of terms and the accumulator. `swing` is 1 unless partial sums rise far above the result.
+`rate` follows the number of terms and the accumulator. `swing` grows where partial sums rise far above the result.
 """
 
 import math
@@ -37,16 +37,34 @@ def accumulator_dtype(accumulator: str) -> DType:
     return FLOAT16 if accumulator == "float16" else FLOAT32
 
 
-def sum_error(terms: int, accumulator: str, operands: DType, sample: Array | None = None) -> SumError:
+def sum_error(
+    terms: int, accumulator: str, operands: DType, sample: Array | None = None, most_drift: float = 1.0
+) -> SumError:
     """For sums of `terms` products. A row of `sample` is the terms of one sum; without it, assume they repeat."""
     dtype = accumulator_dtype(accumulator)
-    drift, swing = (0.5, 1.0) if sample is None else _survey(finite(sample), dtype)
+    drift, swing, one_sided = (0.5, 1.0, 1.0) if sample is None else _survey(finite(sample), dtype)
+    of_result = of_norm = drift
     if dtype is FLOAT32:
-        drift = max(drift, 1 / 8)  # matrix units may truncate, which errs toward zero whatever the data
-    rate = dtype.roundoff * (2.5 * math.sqrt(terms) + drift * terms)
+        # Matrix units may truncate the sum, which errs toward zero whatever the data. Some truncate each term too,
+        # which adds up where the terms have one sign.
+        drift = min(drift, most_drift)
+        of_result, of_norm = max(drift, (1 + one_sided) / 16), max(drift, 1 / 8)
+    base = 2.5 * math.sqrt(terms)
     if accumulator == "hf32" and operands.real is FLOAT32:
-        rate += HF32_ERROR
-    return SumError(rate, swing, 3 * 2.0**dtype.min_exponent)
+        base += HF32_ERROR / dtype.roundoff
+    rate = base + of_result * terms
+    return SumError(dtype.roundoff * rate, swing * (base + of_norm * terms) / rate, 3 * 2.0**dtype.min_exponent)
+
+
+def constant_drift(term: float, terms: int, start: float) -> float:
+    """The drift of a float32 sum whose terms all equal `term`: what each addition rounds away is then known."""
+    term, total = abs(term), abs(term) * terms
+    if not 0 < total < math.inf or terms > 2**18:  # a longer sum strays too far to know its partial sums
+        return 1.0
+    steps = spacing(np.linspace(term, total, 1024), FLOAT32)
+    nearest = np.abs(term - steps * np.rint(term / steps))
+    truncated = term % (steps / 4) + steps / 16
+    return float(1.05 * max(nearest.mean(), truncated.mean()) / (FLOAT32.roundoff * total) + 2 * start / total)
 
 
 def spread(keys: Array, count: int = SURVEYED) -> Array:
@@ -79,8 +97,8 @@ def _grain(values: Array) -> tuple[float, float]:
     return float(np.ldexp((whole & -whole).astype(np.float64), exponents - 53).min(initial=2.0**64)), float(sizes[-1])
 
 
-def _survey(sample: Array, dtype: DType) -> tuple[float, float]:
-    """The drift per term, in roundoffs of the largest partial sum, and the swing."""
+def _survey(sample: Array, dtype: DType) -> tuple[float, float, float]:
+    """The drift per term in roundoffs of the largest partial sum, the swing, and how far the signs agree (0 to 1)."""
     count, terms = sample.shape
     partial = np.abs(np.cumsum(sample, axis=1))
     peak = np.maximum(partial.max(axis=1), 2.0**-1000)
@@ -100,4 +118,5 @@ def _survey(sample: Array, dtype: DType) -> tuple[float, float]:
     norm = np.sqrt(np.square(sample).sum(axis=1))
     swing = finite((np.maximum(peak, lanes) - partial[:, -1]) / np.where(norm > 0, norm, np.inf))
     # Terms of random sign wander up to about twice their norm, which `rate` already allows for.
-    return float(drift.max()), max(1.0, float(swing.max()) - 1.5)
+    one_sided = min(1.0, 2 * float(np.abs(np.sign(sample).mean(axis=1)).max()))
+    return float(drift.max()), max(1.0, float(swing.max()) - 1.5), one_sided

@@ -26,7 +26,7 @@ _KERNELS = {
 @dataclass(frozen=True)
 class Fault:
     name: str
-    kind: str = ""  # the diagnosis that it should get, if it has one
+    kinds: str = ""  # the diagnoses that describe it, if any do
     ops: tuple[str, ...] = tuple(_KERNELS)
     spoil: Callable[[Array, Array, Generator], object] | None = None  # changes a result, given what the buffer held
     counted: bool = True  # the others are too easy to catch, and are planted only to test the diagnosis
@@ -73,7 +73,7 @@ FAULTS = (
     Fault("missing conjugate", ops=("cgemv_batched",)),
     Fault("wrong FFT direction", "reversed", ("fft_c2c",)),
     Fault("overwritten accumulator", "overwritten", ("cgemv_batched", "grouped_matmul_add")),
-    Fault("group boundary off by one", "region", ("grouped_matmul_add",)),
+    Fault("group boundary off by one", "one_term region", ("grouped_matmul_add",)),
     Fault("mask off by one, more", "topk", _INDEXER),
     Fault("mask off by one, fewer", "topk", _INDEXER),
     Fault("missing ReLU", "topk", _INDEXER),

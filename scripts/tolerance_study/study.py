@@ -131,13 +131,13 @@ def _answers(case: GoldenCase) -> Callable[[Outputs], list[Array]]:
 
 
 def _check_diagnosis(trial: Trial, fault: Fault, outputs: Outputs, findings: Findings) -> None:
-    if not fault.kind:
+    if not fault.kinds:
         return
     results = judge_case(trial.case, outputs)
-    wanted = {fault.kind}
+    wanted = set(fault.kinds.split())
     if "indices" in results and not results["indices"].passed:
         wanted = {"topk"}
-    elif fault.kind == "topk" or (fault.kind == "precision" and not any(map(_is_float, results.values()))):
+    elif fault.kinds == "topk" or (fault.kinds == "precision" and not any(map(_is_float, results.values()))):
         return  # only top-k values changed, or an integer result: no kind describes that
     if any(result.nonfinite_mismatches for result in results.values()):
         wanted.add("nonfinite")  # a float16 accumulator overflowed

@@ -45,6 +45,7 @@ def structured(name, rows, terms):
             np.vstack([signed[1:], 0 * a[0] + 0.3]),
             np.vstack([signed[1:], 0 * a[0] + 0.7]).T,
         ),
+        "one positive row and column": (np.vstack([a[:1], signed[1:]]), np.vstack([signed[1:], a[1:2]]).T),
         "two values": (np.where(a > 0.75, 0.1, 0), np.where(b > 0.6, 0.3, 0.7)),
         "one large term": (np.where(positions == 0, 1e7, a), b),
         "gram": (signed, signed.T),
@@ -59,6 +60,7 @@ def structured(name, rows, terms):
     "name",
     [
         *("up, then down", "alternating", "nearly constant", "constant rows", "one constant row and column"),
+        "one positive row and column",
         *("two values", "one large term", "gram", "heavy tails", "underflow", "huge"),
     ],
 )
@@ -158,3 +160,22 @@ def test_any_key_tied_at_zero_may_fill_the_row():
     assert not passes(
         case, np.delete(order[-3001:], np.count_nonzero(scores[order[-3001:]] == 0) + 5).reshape(1, 1, 1, -1)
     )
+
+
+@pytest.mark.parametrize("terms", [40, 3000])
+@pytest.mark.parametrize("y", [Normal(0, 3e6), Constant(-410.7)])
+def test_a_sum_may_start_from_a_y_that_swamps_or_cancels_it(terms, y):
+    fills = {"x": Constant(0.37), "weight": Constant(0.37), "y": y}
+    case = golden("grouped_matmul_add", {"m": 8, "n": 8, "group_sizes": [terms]}, **fills)
+    assert failing_right_kernels(case) == []
+    assert not passes(case, case.inputs["y"].values())
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_known_drift_of_a_constant_sum_covers_every_right_kernel(seed):
+    rng = RNG(seed)
+    params = {"m": 1, "k": int(rng.integers(100, 12000)), "n": 1, **FLOAT32S}
+    params["matmul_dtype"] = ("float32", "float16", "bfloat16")[seed % 3]
+    case = golden("cast_matmul", params, a=Constant(rng.uniform(-2, 2)), b=Constant(rng.uniform(0, 2)))
+    assert failing_right_kernels(case) == []
+    assert not passes(case, expected(case) * 1.0005)

@@ -168,7 +168,10 @@ class LightningIndexer(Operator):
         indices = Tensor.from_array(top.indices.reshape(shape))
         outputs = {"indices": Output(dtype=INT32, judge=judge, expected=indices, **details)}
         if self.return_value:
-            values = Elementwise(bound=make_bound(top.errors.reshape(*rows_shape, 1)), follows="indices")
+            errors = top.errors.reshape(shape)
+            by_row = errors.max(axis=-1, keepdims=True)
+            close = ((by_row <= 3 * errors) | (errors == 0)).all()
+            values = Elementwise(bound=make_bound(by_row if close else errors), follows="indices")
             outputs["values"] = Output(dtype=self.dtype, judge=values, expected=scores, **details)
         return outputs
 

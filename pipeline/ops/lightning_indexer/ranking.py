@@ -27,7 +27,7 @@ class Ranking:
 
     indices: Array
     scores: Array
-    errors: Array  # the most that the score of a key which the row may hold can be off
+    errors: Array  # how far off a right kernel's scores may be; the last of a row also stands for every tied key
     band: Array
     band_floor: Array
 
@@ -41,7 +41,7 @@ def rank(
     top = Ranking(
         indices=np.full((rows, count), -1, np.int32),
         scores=np.full((rows, count), -np.inf),
-        errors=np.zeros(rows),
+        errors=np.zeros((rows, count)),
         band=np.zeros((rows, -(-int(visible.max(initial=0)) // 8)), np.uint8),
         band_floor=np.full(rows, -np.inf),
     )
@@ -79,7 +79,7 @@ def _keep_top(scored: Scored, top: Ranking, row: int) -> None:
     keys, slack = scored.keys[order], scored.errors[order]
     count = min(top.indices.shape[1], len(keys))
     top.indices[row, :count], top.scores[row, :count] = keys[:count], ranked[:count]
-    top.errors[row] = slack[:count].max(initial=0)
+    top.errors[row, :count] = slack[:count]
     if len(keys) > count:
         # A key outside may replace one inside exactly when their intervals of error meet.
         low, high = ranked - slack, ranked + slack
@@ -88,4 +88,4 @@ def _keep_top(scored: Scored, top: Ranking, row: int) -> None:
             band = np.zeros(top.band.shape[1] * 8, bool)
             band[keys[tied]] = True
             top.band[row], top.band_floor[row] = np.packbits(band, bitorder="little"), low[tied].min()
-            top.errors[row] = max(top.errors[row], slack[tied].max())
+            top.errors[row, -1] = max(top.errors[row, -1], slack[tied].max())
