@@ -29,7 +29,9 @@ def audit(
     plugins: Paths = (),
 ) -> list[CaseAudit]:
     """Plant faults in each golden and find those that `compare`, with the same options, would pass."""
-    rules = stated_rules(standard, rtol=rtol, atol=atol, share=share, overflow=overflow, subnormals=subnormals)
+    rules = stated_rules(
+        standard, rtol=rtol, atol=atol, share=share, overflow=overflow, subnormals=subnormals, baseline=baseline
+    )
     with ExitStack() as opened:
         goldens = opened.enter_context(Reader(golden, GOLDEN))
         cases = select.apply(list(goldens.cases.values()))

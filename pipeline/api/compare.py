@@ -10,7 +10,6 @@ from pipeline.chips import parse_chip
 from pipeline.compare.groups import group_files, require_origin
 from pipeline.compare.rules import stated_rules
 from pipeline.compare.stage import Stage
-from pipeline.compare.tables import THREE_WAY
 from pipeline.errors import GoldenError
 from pipeline.hooks import CompareHook, Hooked, HookError
 from pipeline.records import GoldenCase, Overflow, Subnormals
@@ -41,11 +40,9 @@ def compare(
     plugins: Paths = (),
 ) -> Comparison:
     """Judge outputs files against a golden file. Raises `GoldenError` if that cannot be done."""
-    rules = stated_rules(standard, rtol=rtol, atol=atol, share=share, overflow=overflow, subnormals=subnormals)
-    if rules.tolerance and rules.tolerance.standard in THREE_WAY and baseline is None:
-        raise GoldenError(
-            f"standard {rules.tolerance.standard} needs --baseline, an outputs file to hold these against"
-        )
+    rules = stated_rules(
+        standard, rtol=rtol, atol=atol, share=share, overflow=overflow, subnormals=subnormals, baseline=baseline
+    )
     chips = [parse_chip(chip) for chip in _words(expect_chips)]
     if not (paths := as_paths(outputs)):
         raise GoldenError("there is no outputs file to judge")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import get_args
 
+from pipeline.compare.tables import THREE_WAY
 from pipeline.errors import GoldenError, unknown
 from pipeline.records import Overflow, Subnormals
 from pipeline.tolerance import Tolerance, parse_tolerance
@@ -24,6 +25,7 @@ def stated_rules(
     *,
     overflow: Overflow | None = None,
     subnormals: Subnormals | None = None,
+    baseline: object = None,
     **numbers: float | None,
 ) -> Rules:
     """Validate the options of a command; None is an option not given."""
@@ -31,4 +33,7 @@ def stated_rules(
         if policy not in (None, *choices):
             raise GoldenError(unknown("policy", policy, choices))
     stated = {name: value for name, value in {"standard": standard, **numbers}.items() if value is not None}
-    return Rules(tolerance=parse_tolerance(stated) if stated else None, overflow=overflow, subnormals=subnormals)
+    tolerance = parse_tolerance(stated) if stated else None
+    if tolerance and tolerance.standard in THREE_WAY and baseline is None:
+        raise GoldenError(f"standard {tolerance.standard} needs --baseline, the outputs file to measure against")
+    return Rules(tolerance=tolerance, overflow=overflow, subnormals=subnormals)

@@ -2,38 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from msgspec import structs
 
 from pipeline.compare.case import judge_case
 from pipeline.compare.rules import stated_rules
-from pipeline.dtypes import get_dtype
-from pipeline.records import Elementwise, Output, TopK
 from pipeline.tensors import Tensor
 from pipeline.tolerance import STANDARDS
-from tests.core.build import case, output
-
-BAND = 0.01
-
-
-def golden(scores, visible, k):
-    """A top-k golden built the slow and obvious way. Keys within BAND of the cut are tied."""
-    rows, keys = scores.shape
-    scores = np.where(np.arange(keys) < np.array(visible)[:, None], scores, -np.inf)
-    scores = np.pad(scores, ((0, 0), (0, k)), constant_values=-np.inf)
-    order = np.argsort(-scores, axis=1, kind="stable")[:, :k]
-    top = np.take_along_axis(scores, order, axis=1)
-    band = (scores >= top[:, -1:] - BAND) & (scores <= top[:, -1:] + BAND) & np.isfinite(scores)
-    judge = TopK(
-        scores=Tensor.from_values(top, "float32"),
-        visible=Tensor.from_values(visible, "int32"),
-        band=Tensor.from_array(np.packbits(band[:, :keys], axis=1, bitorder="little")),
-        band_floor=Tensor.from_values(top[:, -1] - BAND, "float32"),
-    )
-    expected = Tensor.from_values(np.where(np.isfinite(top), order, -1), "int32")
-    indices = Output(dtype=get_dtype("int32"), shape=(rows, k), judge=judge, expected=expected, axes=("query", "slot"))
-    values = output(top, slack=np.full(top.shape, 1e-4))
-    values = structs.replace(values, judge=Elementwise(bound=values.judge.bound, follows="indices"))
-    return case({"indices": indices, "values": values}), scores
+from tests.compare.judging import BAND, topk_golden
 
 
 def judged(made, picks, values=None, standard=None):
@@ -42,7 +16,7 @@ def judged(made, picks, values=None, standard=None):
     if values is None:
         values = np.take_along_axis(scores, np.where((picks >= 0) & (picks < scores.shape[1]), picks, -1), axis=1)
     actual = {"indices": Tensor.from_values(picks, "int32"), "values": Tensor.from_values(values, "float32")}
-    return judge_case(golden_case, actual, stated_rules(standard), actual)
+    return judge_case(golden_case, actual, stated_rules(standard, baseline=actual), actual)
 
 
 def obviously_right(row, scores, visible, k):
@@ -63,7 +37,7 @@ def test_the_judge_agrees_with_the_definition(k, data):
         )
     )
     visible = [data.draw(st.integers(0, 9)) for _ in scores]
-    made, picks = golden(scores.astype(float), visible, k), []
+    made, picks = topk_golden(scores.astype(float), visible, k), []
     for row, seen in zip(scores, visible, strict=True):
         best = sorted(data.draw(st.permutations(range(seen))), key=lambda key: -round(row[key]))[:k]
         picks.append(data.draw(st.permutations(best)) + [-1] * (k - len(best)))
@@ -77,7 +51,7 @@ def test_the_judge_agrees_with_the_definition(k, data):
 
 
 SCORES = np.array([[5, 4, 0, 0, 0, -1, 9], [1, 2, 9, 9, 9, 9, 9]], float)
-MADE = golden(SCORES, [6, 2], 3)
+MADE = topk_golden(SCORES, [6, 2], 3)
 
 
 @pytest.mark.parametrize("standard", STANDARDS)
@@ -115,7 +89,7 @@ def test_values_are_checked_at_their_own_index():
 def test_one_wrong_key_among_many_rows_is_found_and_named():
     rng = np.random.default_rng(0)
     scores = rng.permuted(np.tile(np.arange(700.0), (3000, 1)), axis=1)
-    made = golden(scores, [700] * 3000, 300)
+    made = topk_golden(scores, [700] * 3000, 300)
     picks = rng.permuted(made[0].outputs["indices"].expected.values(), axis=1)
     assert all(result.passed for result in judged(made, picks).values())
     best, worst = scores[2999].argmax(), scores[2999].argmin()

@@ -1,0 +1,75 @@
+"""The commands together, as the README uses them."""
+
+import inspect
+import json
+import subprocess
+import sys
+
+import pytest
+
+import pipeline
+from pipeline.cli import main
+
+SUITE = "cases: [{id: fft, op: fft_c2c, params: {shape: [4, 48]}, sweep: {forward: [true, false]}}]"
+WRONG = "import torch\ndef fft_c2c(x):\n    return torch.fft.fft(x)\n"
+
+
+@pytest.fixture
+def suite(tmp_path):
+    (tmp_path / "suite.yaml").write_text(SUITE)
+    return tmp_path / "suite.yaml"
+
+
+def test_the_reference_suite_passes_under_auto_and_vendor(golden_cli, tmp_path, pytestconfig):
+    result = golden_cli("run", pytestconfig.rootpath / "configs/reference.yaml", "-o", tmp_path, "--backend", "cpu")
+    assert result.exit_code == 0, result.output
+    assert "No NPU" in result.output
+    files = tmp_path / "golden.h5", tmp_path / "outputs.h5"
+    assert golden_cli("compare", *files, "--allow-backend", "cpu", "--standard", "vendor").exit_code == 0
+    assert golden_cli("compare", *files).exit_code == 2
+    assert not any(audit.missed or audit.rejects_golden for audit in pipeline.audit(files[0]))
+
+
+def test_a_wrong_kernel_fails_with_a_diagnosis(golden_cli, suite, tmp_path):
+    (tmp_path / "kernels.py").write_text(WRONG)
+    options = "--backend", "cpu", "--kernels", tmp_path / "kernels.py", "--json", tmp_path / "report.json"
+    assert golden_cli("run", suite, "-o", tmp_path, *options).exit_code == 1
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert (report["verdict"], report["summary"]) == ("fail", {"pass": 1, "fail": 1})
+    [failed] = [case for case in report["cases"] if case["status"] == "fail"]
+    assert (failed["id"], failed["outputs"]["y"]["diagnosis"][0]["kind"]) == ("fft.forward=false", "reversed")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"standard": "mixd"}, "did you mean"),
+        ({"repeats": 2}, "did you mean 'repeat'"),
+        ({"standard": "l1"}, "--baseline"),
+    ],
+)
+def test_run_checks_its_options_before_any_work(suite, tmp_path, options, message):
+    with pytest.raises(pipeline.GoldenError, match=message):
+        pipeline.run(suite, tmp_path / "out", backend="cpu", **options)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_each_command_has_examples_filters_and_a_function(golden_cli, name):
+    text = golden_cli(name, "--help").output
+    assert all(word in text for word in (f"golden {name} ", "--plugin", "--op", "--tag", "-k"))
+    assert inspect.isfunction(getattr(pipeline, name.replace("import", "import_")))
+
+
+def test_help_loads_no_library():
+    code = "import sys; from pipeline.cli import main; print(*sys.modules)"
+    assert (
+        "numpy" not in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    )
+
+
+@pytest.mark.slow
+def test_the_benchmark_runs(pytestconfig):
+    command = [sys.executable, pytestconfig.rootpath / "scripts/benchmark.py", "--shrink", "256", "--runs", "1"]
+    table = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert all(work in table for work in ("all wrong", "top-k", "GEMV", "tiny cases", "--help"))
