@@ -233,7 +233,7 @@ def spacing(magnitudes: Array, dtype: DType, *, out: Array | None = None) -> Arr
     return out
 
 
-_EXPONENT_FIELDS = {4: np.uint32(0xFF << 23), 8: np.uint64(0x7FF << 52)}
+_EXPONENT_FIELDS: dict[int, Any] = {4: np.uint32(0xFF << 23), 8: np.uint64(0x7FF << 52)}
 
 
 def _to_bfloat16(values: Array) -> Array:

@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pipeline.api.paths import Paths, as_paths
 from pipeline.compare.trivial import passes_idle
@@ -51,7 +51,7 @@ def gen(
     whole = ids_digest([case.id for case in selected]) if shard else ""
     # So that `merge` refuses a shard left over from another version of the suite.
     stated = (f"{case.id} {case.operator.params()} {seed == 'random' or case.seed}" for case in selected)
-    origin = {"sources": tuple(map(str, sources)), "plugins": tuple(map(str, plugin_paths))}
+    origin: dict[str, Any] = {"sources": tuple(map(str, sources)), "plugins": tuple(map(str, plugin_paths))}
     header = Header(
         provenance=provenance(**origin, code_digest=ids_digest(list(stated)) if shard else ""),
         plan=Plan(cases=tuple(case.id for case in cases), shard=shard, whole=whole),

@@ -12,6 +12,7 @@ from pipeline.compare.planted import Values, planted, zeros
 from pipeline.compare.trivial import idle_results
 from pipeline.compare.verdict import Judge
 from pipeline.hooks import HookError
+from pipeline.parallel import ranges
 from pipeline.records import Elementwise, Output, TopK
 from pipeline.tensors import Tensor
 
@@ -78,11 +79,6 @@ def audit_case(judge: Judge) -> CaseAudit:
 
 def _differ(first: Tensor, second: Tensor) -> bool:
     """In value: a flipped sign of 0 or NaN is no fault."""
-    pieces = range(0, first.size, PIECE_ELEMENTS)
-    return not all(
-        np.array_equal(
-            *(right_values(side)(at, min(at + PIECE_ELEMENTS, first.size)) for side in (first, second)),
-            equal_nan=first.dtype.inexact,
-        )
-        for at in pieces
-    )
+    ours, theirs = right_values(first), right_values(second)
+    pieces = ranges(first.size, PIECE_ELEMENTS)
+    return not all(np.array_equal(ours(*piece), theirs(*piece), equal_nan=first.dtype.inexact) for piece in pieces)

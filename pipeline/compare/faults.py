@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from pipeline.compare.planted import Values
-from pipeline.dtypes import BFLOAT16, FLOAT16, Array, decode, rounded, spacing
+from pipeline.dtypes import BFLOAT16, DTYPES, FLOAT16, Array, DType, decode, rounded, spacing
 from pipeline.records import Output, TopK
 from pipeline.tensors import Tensor
 
@@ -44,12 +45,9 @@ def value_faults(output: Output, before: Tensor | None) -> Iterator[tuple[str, V
         yield "1% scale", everywhere(lambda values: values * 1.01)
     for narrow in (FLOAT16, BFLOAT16):
         if narrow.precision < dtype.real.precision:
-            yield (
-                f"{narrow.name} precision",
-                everywhere(lambda values, narrow=narrow: _parts(values, lambda x: rounded(x, narrow))),
-            )  # type: ignore[misc]
+            yield f"{narrow.name} precision", everywhere(partial(rounded, dtype=_like(dtype, narrow)))
     if dtype.real.precision < output.expected.dtype.real.precision:
-        yield "truncating cast", everywhere(lambda values: _parts(values, lambda x: _truncated(x, output)))
+        yield "truncating cast", everywhere(partial(_truncated, dtype=dtype))
 
 
 def index_faults(output: Output) -> Iterator[tuple[str, Values]]:
@@ -90,10 +88,12 @@ def _typical_element(right: Values, size: int) -> int:
     return start + int(usable[np.argsort(magnitudes[usable])[usable.size // 2]] if usable.size else 0)
 
 
-def _parts(values: Array, change: Callable[[Array], Array]) -> Array:
-    return change(values.view(values.real.dtype)).astype(values.real.dtype).view(values.dtype)
+def _like(dtype: DType, part: DType) -> DType:
+    """`part`, or its complex type if `dtype` is one."""
+    return next(other for other in DTYPES.values() if other.part is part) if dtype.part else part
 
 
-def _truncated(values: Array, output: Output) -> Array:
-    step = spacing(np.abs(values), output.dtype)
-    return np.where(np.isfinite(values), np.trunc(values / step) * step, values)
+def _truncated(values: Array, dtype: DType) -> Array:
+    parts = values.view(values.real.dtype)
+    step = spacing(np.abs(parts), dtype)
+    return np.where(np.isfinite(parts), np.trunc(parts / step) * step, parts).view(values.dtype)

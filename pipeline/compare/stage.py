@@ -64,7 +64,8 @@ class Stage:
         details = _launch_details(*held) if held else {}
         if verdict.status is not Status.SKIPPED:
             source = held[0] if held else next(iter(group.files), None)
-            origin, baseline_path = source and source.header.provenance, self.baseline and self.baseline.path
+            origin = source.header.provenance if source else None
+            baseline_path = self.baseline.path if self.baseline else None
             details["rerun"] = rerun_command(case.id, self.golden.path, origin, self.rules, baseline_path)
         return CaseResult(
             id=case.id,

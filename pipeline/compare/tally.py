@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 
@@ -67,7 +67,7 @@ class Tally:
     def worst_ratio(self) -> float:
         return self.worst[0].ratio if self.worst else 0.0
 
-    def add_sum(self, name: str, value: float) -> None:
+    def add_sum(self, name: str, value: SupportsFloat) -> None:
         self.sums[name] = self.sums.get(name, 0.0) + float(value)
 
     def add_maximum(self, name: str, value: float) -> None:

@@ -49,7 +49,10 @@ def generate(
     """`may_drop` lets the file lose cases that it holds and that are not among these."""
     files = FileDigests()
     recipes = {case.id: Recipe(case, files) for case in cases}
-    reading = {*header.provenance.sources, *(source for recipe in recipes.values() for source in recipe.sources)}
+    reading = {
+        *map(Path, header.provenance.sources),
+        *(source for recipe in recipes.values() for source in recipe.sources),
+    }
     sizes: dict[str, int] = {}
     failed: dict[str, str] = {}
     trivial: set[str] = set()

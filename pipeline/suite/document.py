@@ -158,6 +158,7 @@ class _Composer:
         self._next()
         while isinstance(event := self._next(), yaml.DocumentStartEvent):
             if self._node(self._next(), "", 0).value is not None:
+                assert event.start_mark
                 raise Problem(event.start_mark.line + 1, "", "a second YAML document starts here; a suite is one")
             self._next()
         return root

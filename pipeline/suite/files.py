@@ -28,7 +28,7 @@ def _map_raw(path: Path, dtype: DType, shape: tuple[int, ...]) -> Array:
 
 
 def _map_npy(path: Path, dtype: DType, shape: tuple[int, ...]) -> Array:
-    array: Array = np.lib.format.open_memmap(path, "r")  # type: ignore[no-untyped-call]
+    array: Array = np.lib.format.open_memmap(path, "r")
     if dtype.real.library != "numpy" and array.dtype == f"V{dtype.storage.itemsize}":
         array = array.view(dtype.storage)  # np.save keeps only the size of an ml_dtypes type
     wanted = shape + (2,) * dtype.paired

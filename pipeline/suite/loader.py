@@ -186,6 +186,7 @@ class _Loader:
             name: attempt(read_fill, name, node, operator, self._path.parent) for name, node in entry.inputs.items()
         }
         tolerance, per_output = (entry.tolerance and attempt(read_tolerances, entry.tolerance, operator)) or (None, {})
+        stated: dict[str, Any] = entry.fields | settings | self._forced
         return Case(
             id=case_id,
             op=op,
@@ -195,7 +196,7 @@ class _Loader:
             tolerance=tolerance,
             output_tolerances=per_output,
             plugin_files=self._files(op),
-            **entry.fields | settings | self._forced,
+            **stated,
         )
 
 

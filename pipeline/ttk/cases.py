@@ -102,5 +102,5 @@ def _operator(row: Row, plugin: Plugin) -> RowOperator:
     try:
         from pipeline.ttk.e2e_rows import e2e_operator
     except ImportError as error:
-        raise GoldenError(f"e2e rows need torch ({error}): pip install 'npu-golden[torch]'") from None
+        raise GoldenError(f"e2e rows need torch ({error}): install npu-golden with its `torch` extra") from None
     return e2e_operator(row, plugin)
