@@ -6,12 +6,11 @@ import numpy as np
 
 from pipeline.dtypes import Array, DType, decode, rounded
 from pipeline.ops.blocks import map_blocks, map_elements, row_blocks
-from pipeline.ops.outputs import finite
+from pipeline.ops.outputs import CLOSE, finite
 from pipeline.ops.rounding import NO_ERROR, SHORT_SUM, SumError, constant_drift, spread, sum_error, sums_are_exact
 from pipeline.tensors import Tensor
 
 SMALL_OUTPUT = 4096  # elements; factoring the bound of a smaller one saves nothing
-_CLOSE = 3.0  # how far a factored bound may lie above the per-element one
 
 
 @dataclass(frozen=True)
@@ -32,11 +31,13 @@ def widen(tensor: Tensor, through: DType | None = None) -> Array:
     return map_elements(convert, tensor.bits(), np.float64)
 
 
-def multiply(a: Array, b: Array, accumulator: str, operands: DType, start: Array | None = None) -> Product:
+def multiply(
+    a: Array, b: Array, accumulator: str, operands: DType, start: Array | None = None, out: Array | None = None
+) -> Product:
     """`a @ b` for float64 matrices. `start` is what a kernel's accumulator may hold at first; it is not added."""
     terms = a.shape[1]
     with np.errstate(all="ignore"):
-        values = a @ b
+        values = np.matmul(a, b, out=out)
         if terms <= SHORT_SUM and values.size <= SMALL_OUTPUT:
             return Product(values, sum_error(terms, accumulator, operands), (_norms(a, b),))
 
@@ -48,7 +49,7 @@ def multiply(a: Array, b: Array, accumulator: str, operands: DType, start: Array
         sample = some_a * some_b.T
         if start is not None:
             sample = np.column_stack([start[rows, columns], sample])
-        largest_start = 0.0 if start is None else max(start.max(), -start.min())
+        largest_start = 0.0 if start is None else float(max(start.max(), -start.min()))
         if sums_are_exact(a, b, terms, accumulator, largest_start):
             error = NO_ERROR if start is None else sum_error(2, accumulator, operands)
         else:
@@ -58,7 +59,7 @@ def multiply(a: Array, b: Array, accumulator: str, operands: DType, start: Array
 
         # By Cauchy and Schwarz, the product of the 4-norms is never below the true norm. Is it close?
         envelope = a_norms[rows, None] * b_norms[columns]
-        close = (envelope <= _CLOSE * _norms(some_a, some_b)).all()
+        close = (envelope <= CLOSE * _norms(some_a, some_b)).all()
         underflows = a_norms[a_norms > 0].min(initial=1) * b_norms[b_norms > 0].min(initial=1) < 16 * error.underflow
         if values.size > SMALL_OUTPUT and close and not underflows:
             return Product(values, error, (a_norms[:, None], b_norms[None, :]))

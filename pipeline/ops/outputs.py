@@ -10,6 +10,7 @@ from pipeline.records import Bound, Elementwise, Exact, Output
 from pipeline.tensors import Tensor
 from pipeline.tolerance import Tolerance
 
+CLOSE = 3.0  # how far a factored bound may lie above the per-element one
 _NO_BOUND = Bound()
 
 

@@ -26,7 +26,8 @@ class SumError:
 
     def absolute(self, norm: Array) -> Array:
         """The part that does not follow the result, from the root of the sum of squared terms."""
-        return np.asarray((self.rate * self.swing) * norm + (self.rate * self.underflow) * (norm > 0))
+        bound: Array = (self.rate * self.swing) * norm
+        return np.add(bound, self.rate * self.underflow, out=bound, where=True if norm.all() else norm > 0)
 
 
 NO_ERROR = SumError(0.0, 0.0, 0.0)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 from itertools import accumulate
 from typing import Any, Literal
 
@@ -14,13 +15,12 @@ from pipeline.ops.checking import at_least, default, one_of
 from pipeline.ops.inputs import Input
 from pipeline.ops.matmul import SMALL_OUTPUT, Product, multiply, widen
 from pipeline.ops.operator import Operator
-from pipeline.ops.outputs import finite, make_bound, make_output
+from pipeline.ops.outputs import CLOSE, finite, make_bound, make_output
 from pipeline.records import Output
 from pipeline.tensors import Tensor
 from pipeline.tolerance import Tolerance
 
 _VENDOR = Tolerance("mixed-a")  # TTK's default, by which the vendor's plugin for this operator is judged
-_CLOSE = 3.0  # how far, on average, a factored bound may lie above the per-element one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,21 +66,26 @@ class GroupedMatmulAdd(Operator):
         return ("y",)
 
     def golden(self, inputs: dict[str, Any], accumulator: str) -> dict[str, Output]:
-        x, weight, y = widen(inputs["x"]), widen(inputs["weight"]), widen(inputs["y"])
+        x, weight, y = widen(inputs["x"]), widen(inputs["weight"]), inputs["y"].bits()
         shape = groups, m, n = self._grouped_shape
-        values = y.reshape(shape)
+        starts, values = y.reshape(shape), np.empty(shape)
         # Groups differ in length and so in rate: the part of the bound that follows the result goes in the factors too.
-        rows, columns = np.zeros((groups, m, 1)), np.zeros((groups, 1, n))
-        needed = np.zeros(shape)
-        factored = y.shape == shape and m * n > SMALL_OUTPUT
+        bounds: dict[int, tuple[Array, ...]] = {}
         for group, (size, end) in enumerate(zip(self.group_sizes, accumulate(self.group_sizes), strict=True)):
             if size:
                 used = slice(end - size, end)
-                product = multiply(x[used].T, weight[used], accumulator, self.dtype, start=values[group])
-                _add(product, values[group], needed[group])
-                factored = factored and _cover(needed[group], rows[group], columns[group])
-        bound = make_bound(rows, columns) if factored else make_bound(needed.reshape(y.shape))
-        return {"y": make_output(y, FLOAT32, bound, overwrites="y", vendor=_VENDOR, **self._layout())}
+                product = multiply(x[used].T, weight[used], accumulator, self.dtype, starts[group], values[group])
+                bounds[group] = _add_and_bound(product, starts[group])
+            else:
+                values[group] = starts[group]
+        factored = y.shape == shape and all(len(own) == 2 for own in bounds.values())
+        factors = [np.zeros((groups, m, 1)), np.zeros((groups, 1, n))] if factored else [np.zeros(shape)]
+        for group, own in bounds.items():
+            for factor, part in zip(factors, own if factored else [reduce(np.multiply, own)], strict=True):
+                factor[group] = part
+        bound = make_bound(*factors) if factored else make_bound(factors[0].reshape(y.shape))
+        details = {"overwrites": "y", "vendor": _VENDOR, **self._layout()}
+        return {"y": make_output(values.reshape(y.shape), FLOAT32, bound, **details)}
 
     def _layout(self) -> dict[str, Any]:
         groups, m, n = self._grouped_shape
@@ -109,30 +114,37 @@ class GroupedMatmulAdd(Operator):
         return 2.0 * self.m * self.n * sum(self.group_sizes) + super().cost()
 
 
-def _add(product: Product, y: Array, bound: Array) -> None:
-    """Add the product to y and fill in the bound. A kernel may start its sum from y, which the product may cancel."""
-    first, *rest = product.norms
+def _add_and_bound(product: Product, y: Array) -> tuple[Array, ...]:
+    """Add y to the product, in place. The bound is a matrix, or a column and a row whose product is no less."""
+    (first, *rest), error = product.norms, product.error
 
-    def work(rows: slice) -> None:
+    def needed(rows: slice) -> Array:
         norms = first[rows] * rest[0] if rest else first[rows]
-        bound[rows] = product.error.absolute(norms)
-        bound[rows] += product.error.rate * (np.abs(y[rows]) + np.abs(product.values[rows])) * (norms > 0)
-        y[rows] += product.values[rows]
+        # A kernel may start its sum from y, which the product may cancel.
+        sizes = np.abs(product.values[rows])
+        sizes += np.abs(y[rows])
+        sizes *= error.rate
+        if not norms.all():
+            sizes[norms == 0] = 0  # nothing is added here
+        sizes += error.absolute(norms)
+        return sizes
 
-    map_blocks(work, row_blocks(len(y), 2 * y.shape[1]))
+    columns = _column_factor(needed(slice(None, None, -(-len(y) // 64)))) if y.size > SMALL_OUTPUT else None
+
+    def work(rows: slice) -> Array:
+        bound = needed(rows)
+        product.values[rows] += y[rows]
+        return bound if columns is None else finite(bound / columns).max(axis=1, keepdims=True)
+
+    bound = np.concatenate(map_blocks(work, row_blocks(len(y), 2 * y.shape[1])))
+    return (bound,) if columns is None else (bound, columns)
 
 
-def _cover(needed: Array, rows: Array, columns: Array) -> bool:
-    """Fill in a column and a row whose product is nowhere below `needed`, and say whether it is close."""
-    some = finite(needed[:: -(-len(needed) // 256)])
+def _column_factor(some_rows: Array) -> Array | None:
+    """The shape that these rows of a bound share, if multiples of it cover them closely enough on average."""
     with np.errstate(all="ignore"):
-        columns[:] = finite(some / some.mean(axis=1, keepdims=True)).mean(axis=0)
-        if needed[:, columns[0] == 0].any():
-            return False
-
-        def work(block: slice) -> None:
-            rows[block] = finite(needed[block] / columns).max(axis=1, keepdims=True)
-
-        map_blocks(work, row_blocks(*needed.shape))
-        slack = rows[:: -(-len(needed) // 256)] * columns / some
-    return bool(finite(slack).mean() <= _CLOSE)
+        some_rows = finite(some_rows)
+        columns: Array = finite(some_rows / some_rows.mean(axis=1, keepdims=True)).mean(axis=0, keepdims=True)
+        shares = some_rows / columns
+        close = columns.all() and finite(shares.max(axis=1, keepdims=True) / shares).mean() <= CLOSE
+    return columns if close else None

@@ -13,7 +13,7 @@ from pipeline.ops.checking import at_least, default, one_of
 from pipeline.ops.inputs import Input, Uniform
 from pipeline.ops.lightning_indexer.ranking import Batch, rank
 from pipeline.ops.operator import Draw, Operator
-from pipeline.ops.outputs import fixed, make_bound, store_golden
+from pipeline.ops.outputs import CLOSE, fixed, make_bound, store_golden
 from pipeline.records import Elementwise, Output, TopK
 from pipeline.tensors import Slot, Tensor
 
@@ -170,7 +170,7 @@ class LightningIndexer(Operator):
         if self.return_value:
             errors = top.errors.reshape(shape)
             by_row = errors.max(axis=-1, keepdims=True)
-            close = ((by_row <= 3 * errors) | (errors == 0)).all()
+            close = ((by_row <= CLOSE * errors) | (errors == 0)).all()
             values = Elementwise(bound=make_bound(by_row if close else errors), follows="indices")
             outputs["values"] = Output(dtype=self.dtype, judge=values, expected=scores, **details)
         return outputs
