@@ -12,6 +12,10 @@ Result = TypeVar("Result")
 
 _thread = threading.local()
 
+# glibc hands freed memory back to the system until it has seen a block this large freed. Work in cache-sized pieces
+# would otherwise spend a fifth of its time faulting the same pages in again.
+bytes(16 << 20)
+
 
 def cores() -> int:
     """The cores that this process may use."""

@@ -97,7 +97,7 @@ class OutputResult(Result, frozen=True, kw_only=True):
     cosine: float | None = None
     worst_index: tuple[int, ...] | None = None
     tolerance_used: float | None = None  # error over limit, at the worst; may be inf, which JSON gives as null
-    passing_tolerance: float | None = None  # the smallest t at which rtol = atol = t would pass
+    passing_tolerance: float | None = None  # on a failure: the smallest t at which rtol = atol = t would pass
     vendor_passes: bool | None = None  # on a failure under `auto`
     first_mismatches: list[Mismatch] = []
     worst_mismatches: list[Mismatch] = []

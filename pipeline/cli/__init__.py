@@ -1,5 +1,7 @@
 """The `golden` command. Commands only read options and call `pipeline`, which loads nothing until it is used."""
 
+import atexit
+import gc
 import sys
 from typing import Any
 
@@ -41,6 +43,9 @@ def main() -> None:
 
     Exit status: 0 done and passed, 1 something failed, 2 the job could not be done.
     """
+    # Imports and case records make many objects and little garbage. Looking for it would cost a tenth of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 for _module in (gen, exec, compare, run, show, audit, doctor, extract, merge):

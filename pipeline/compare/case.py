@@ -160,8 +160,6 @@ def _result(scan: Scan, tally: Tally) -> OutputResult:
         cosine=tally.cosine if measured else None,
         worst_index=index_of(tally.worst[0].position, output.shape) if tally.worst else None,
         tolerance_used=None if isinstance(standard, Cosine) or not tally.worst else tally.worst_ratio,
-        # Rounded up a little, so that it does pass when typed back.
-        passing_tolerance=tally.max_mixed * (1 + 1e-6) if floats and not tally.nonfinite_mismatches else None,
         first_mismatches=shown(tally.first),
         worst_mismatches=shown(tally.worst),
     )

@@ -14,8 +14,8 @@ from pipeline.parallel import ranges
 from pipeline.records import Bound, Elementwise, Output
 from pipeline.tensors import BLOCK_BYTES, SPAN_BYTES, Tensor
 
-PIECE_ELEMENTS = 1 << 17
-MOST_THREADS = 16  # each holds a dozen pieces, and more would only queue for the GIL
+PIECE_ELEMENTS = 1 << 18  # of four bytes; with fewer, threads spend their time handing over the GIL
+MOST_THREADS = 8  # each holds a dozen pieces, and more would only queue for the GIL
 
 Span = tuple[int, int]
 
@@ -63,7 +63,7 @@ class InOrder(Pairs):
         return ranges(size, BLOCK_BYTES * max(1, size // BLOCK_BYTES // 32))
 
     def pieces(self, span: Span) -> Iterator[Piece]:
-        step = PIECE_ELEMENTS
+        step = PIECE_ELEMENTS * 4 // max(4, self.expected.dtype.itemsize)
         streams = ranges(span[1], step, span[0]), self.expected.stream(*span, step), self.actual.stream(*span, step)
         for (start, stop), expected, actual in zip(*streams, strict=True):
             add_factors = partial(self.factors.add, start, stop)

@@ -21,8 +21,9 @@ class Rows:
         self.first, self.expected, self.picks, self.visible, self._band = first, expected, picks, visible, band
         count, k = picks.shape
         self.identical = np.array_equal(expected, picks)
-        self._slots = np.arange(k, dtype=np.int16 if k < 2**14 else np.int32)
-        self.due = self._slots < visible[:, None]  # slots that must name a key; the rest are padding
+        self._slots = np.tile(np.arange(k, dtype=np.int16 if k < 2**14 else np.int32), (count, 1))
+        # The slots that must name a key; the rest are padding.
+        self.due = self._slots < np.minimum(visible, k).astype(self._slots.dtype)[:, None]
         if self.identical:
             self.valid, self.rank = self.due, np.where(self.due, self._slots, -1)
             return
@@ -30,10 +31,12 @@ class Rows:
         # A table by row and key. Column 0 takes whatever names no key.
         width = int(visible.max()) + 1
         key_0 = np.arange(count)[:, None] * width + 1
-        self._expected_at = expected + key_0
-        self._picked_at = (picks if self.valid.all() else np.where(self.valid, picks, -1)) + key_0
+        self._expected_at = expected.astype(np.intp)
+        self._picked_at = (picks if self.valid.all() else np.where(self.valid, picks, -1)).astype(np.intp)
+        self._expected_at += key_0
+        self._picked_at += key_0
         self._table = np.full(count * width, -1, self._slots.dtype)
-        self._table[self._expected_at] = self._slots
+        self._table[self._expected_at.ravel()] = self._slots.ravel()  # flat, which is twice as fast
         self._table[::width] = -1
         self.rank = self._table.take(self._picked_at)  # of each pick among the expected keys, else -1
 
@@ -46,10 +49,11 @@ class Rows:
 
     def repeated_and_untaken(self) -> tuple[Array, Array]:
         """Picks that occur again in their row, and expected keys that were not picked. Uses up the table."""
-        marks = self._slots + self._slots.size
-        self._table[self._picked_at] = marks
+        k = self._slots.shape[1]
+        marks = self._slots + k
+        self._table[self._picked_at.ravel()] = marks.ravel()
         repeated = self.valid & (self._table.take(self._picked_at) != marks)
-        return repeated, self.due & (self._table.take(self._expected_at) < self._slots.size)
+        return repeated, self.due & (self._table.take(self._expected_at) < k)
 
 
 class Ranking:
@@ -105,9 +109,11 @@ class ByKey(Pairs):
                 continue
             unranked = rows.rank < 0
             # A key that was not expected is held to the last expected one, at the cut.
-            source = np.where(unranked, k - 1, rows.rank) + np.arange(0, scores.size, k)[:, None]
+            row, slot = np.divmod(np.flatnonzero(unranked), k)
+            source = rows.rank.astype(np.intp)
+            source[row, slot] = k - 1
+            source += np.arange(0, scores.size, k)[:, None]
             expected = scores.take(source)
-            row, slot = np.nonzero(unranked)
             floor = ranking.judge.band_floor
             floors = decode(floor.read(rows.first, rows.first + len(scores)), floor.dtype)
             given = actual[row, slot]

@@ -64,7 +64,7 @@ class Auto(Standard):
         np.multiply(block.magnitude, block.relative, out=out)
         block.piece.add_factors(out)
         if not dtype.part:
-            out += np.multiply(block.ulp(), self._ulps, out=block.buffer("quotient"))
+            out += np.multiply(block.ulp(), self._ulps, out=block.buffer("spare"))
             return
         # Each part is rounded on its own. The limit is where the error, in its direction, would leave that box.
         expected, error = (np.abs(side.view(out.dtype)).reshape(-1, 2).T for side in (block.expected, block.difference))

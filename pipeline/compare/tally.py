@@ -2,13 +2,11 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 
 from pipeline.compare.block import Block
-from pipeline.compare.pairs import PIECE_ELEMENTS
 from pipeline.dtypes import Array
 
 SHOWN = 5  # mismatches kept of the first, and of the worst
@@ -46,7 +44,6 @@ class Tally:
     peak: Peak = field(default_factory=Peak)
     max_rel: float = 0.0
     max_ulp: float = 0.0
-    max_mixed: float = 0.0  # of error / (1 + |expected|)
     first: list[Element] = field(default_factory=list)
     worst: list[Element] = field(default_factory=list)  # by falling ratio; holds one even if none mismatches
     sums: dict[str, float] = field(default_factory=dict)  # a standard's own measures
@@ -105,17 +102,14 @@ class Tally:
             return
         self.abs_sum += _total(block.error)
         largest_rel = self._add_relative(block)
-        # Each maximum is looked for only in a block that could raise it, and few can.
+        # Looked for only in a block that could raise it, and few can.
         if block.dtype.inexact and largest_rel / block.dtype.roundoff > self.max_ulp:
             self.max_ulp = max(self.max_ulp, _largest_quotient(block, block.ulp()))
-        if min(block.largest_error, largest_rel) > self.max_mixed:
-            scale = np.add(block.magnitude, 1, out=block.buffer("quotient"))
-            self.max_mixed = max(self.max_mixed, _largest_quotient(block, scale))
 
     def merge(self, later: "Tally") -> "Tally":
         for name in _ADDED:
             setattr(self, name, getattr(self, name) + getattr(later, name))
-        for name in ("peak", "max_rel", "max_ulp", "max_mixed"):
+        for name in ("peak", "max_rel", "max_ulp"):
             setattr(self, name, max(getattr(self, name), getattr(later, name)))
         for name, value in later.sums.items():
             self.add_sum(name, value)
@@ -147,12 +141,14 @@ class Tally:
 
     def _add_relative(self, block: Block) -> float:
         """Returns an upper bound for every relative error in the block."""
-        relative = np.divide(block.error, block.magnitude, out=block.buffer("quotient"))
+        relative = np.divide(block.error, block.magnitude, out=block.buffer("ratio"))
         total, count, bounded = _total(relative), relative.size, True
         if not math.isfinite(total):
-            nonzero = block.magnitude != 0
-            relative = np.divide(block.error * nonzero, block.magnitude + ~nonzero, dtype=np.float64)
-            total, count, bounded = _total(relative), int(np.count_nonzero(nonzero)), False
+            zero = block.magnitude == 0
+            relative[zero] = 0
+            if not math.isfinite(_total(relative)):
+                relative = np.divide(block.error * ~zero, block.magnitude + zero, dtype=np.float64)
+            total, count, bounded = _total(relative), count - int(np.count_nonzero(zero)), False
         largest = float(relative.max())
         self.rel_sum += total
         self.nonzero += count
@@ -175,13 +171,8 @@ def _element(block: Block, ratio: Array, limit: Array, at: int) -> Element:
 
 
 def _total(values: Array) -> float:
-    """BLAS sums several times faster than `sum`."""
-    return float(values.dot(_ones(values.dtype)[: values.size]) if values.size <= PIECE_ELEMENTS else values.sum())
-
-
-@cache
-def _ones(dtype: np.dtype[Any]) -> Array:
-    return np.ones(PIECE_ELEMENTS, dtype)
+    """Twice as fast as `sum`."""
+    return float(np.einsum("i->", values))
 
 
 def _largest_quotient(block: Block, divisor: Array) -> float:

@@ -54,11 +54,13 @@ def test_statistics_agree_with_the_obvious_formulas(dtype, shape, scale, seed):
         "rmse": np.sqrt(np.mean(error**2)),
         "max_ulp_error": (error / spacing(size, y.dtype)).max(),
         "tolerance_used": ratio.max(),
-        "passing_tolerance": (error / (1 + size)).max(),
     }.items():
         assert getattr(result, name) == pytest.approx(value, rel=1e-4, abs=0), name
-    assert 1 - result.cosine == pytest.approx(1 - cosine, rel=1e-3, abs=1e-10)
+    # Beyond float32's own precision only where that matters: when the errors are small.
+    small = np.linalg.norm(error) < 0.05 * np.linalg.norm(size)
+    assert 1 - result.cosine == pytest.approx(1 - cosine, rel=1e-3, abs=1e-10 if small else 1e-6)
     if not result.passed:
+        assert result.passing_tolerance == pytest.approx((error / (1 + size)).max(), rel=1e-4, abs=0)
         assert [m.index for m in result.first_mismatches] == [
             np.unravel_index(at, shape) for at in np.flatnonzero(ratio > 1)[:5]
         ]

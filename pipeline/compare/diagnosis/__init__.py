@@ -7,7 +7,7 @@ from pipeline.compare.diagnosis.charts import histogram
 from pipeline.compare.diagnosis.evidence import Evidence
 from pipeline.compare.diagnosis.moves import reversed_, shifted, transposed
 from pipeline.compare.diagnosis.region import region
-from pipeline.compare.diagnosis.survey import survey
+from pipeline.compare.diagnosis.survey import Survey
 from pipeline.compare.diagnosis.values import conjugated, narrowed, noisy, nonfinite, one_term, overwritten, scaled
 from pipeline.compare.pairs import InOrder
 from pipeline.compare.scan import Scan
@@ -18,9 +18,12 @@ from pipeline.tensors import Tensor
 
 def explain(name: str, result: OutputResult, scan: Scan, tally: Tally, before: Tensor | None) -> OutputResult:
     """Add the diagnosis and charts. `before` is the input that this output overwrites."""
-    if not tally.mismatches:
+    found = Survey(scan, tally)
+    if scan.pairs.output.dtype.inexact and not tally.nonfinite_mismatches:
+        # Rounded up a little, so that it does pass when typed back.
+        result = structs.replace(result, passing_tolerance=found.passing_tolerance * (1 + 1e-6))
+    if not tally.mismatches:  # the output failed as a whole
         return result
-    found = survey(scan, tally)
     with np.errstate(all="ignore"):
         actual = scan.pairs.actual if isinstance(scan.pairs, InOrder) else None
         findings = _findings(Evidence(name, scan.pairs.output, tally, found, before, actual))

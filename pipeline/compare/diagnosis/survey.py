@@ -1,12 +1,12 @@
 """A second pass over a failed output: where the mismatches are, and a sample of them. Memory stays bounded."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.boxes import box_shape, boxes
+from pipeline.compare.block import Block
 from pipeline.compare.diagnosis.charts import Heat
 from pipeline.compare.pairs import MOST_THREADS, Span
 from pipeline.compare.scan import Scan
@@ -29,47 +29,51 @@ class Sample(NamedTuple):
         return Sample(*(column[chosen] for column in self))
 
 
-@dataclass
 class Survey:
-    heat: Heat
-    hits: list[Array | None]  # per axis: at which indices there is a mismatch
+    """Threads share one, each going through its own spans."""
+
+    def __init__(self, scan: Scan, tally: Tally) -> None:
+        self._scan, self._tally, self._shape = scan, tally, scan.pairs.output.shape
+        self.heat = Heat(scan.pairs.output)
+        # Per axis: at which indices there is a mismatch.
+        self.hits = [np.zeros(length, bool) if length <= _LONGEST_AXIS else None for length in self._shape]
+        self.one_value = True  # every mismatch holds the same value
+        notes = [note for span in parallel_map(self._span, scan.pairs.spans(), most=MOST_THREADS) for note in span]
+        samples = [note.sample for note in notes]
+        self.sample = Sample(*map(np.concatenate, zip(*samples, strict=True)))
+        self.passing_ratios = np.concatenate([note.passing_ratios for note in notes])
+        self.last = max(note.last for note in notes)  # the position of the last mismatch
+        self.passing_tolerance = max(note.passing_tolerance for note in notes)
+
+    def _span(self, span: Span) -> list["_Note"]:
+        with np.errstate(all="ignore"):
+            return [self._block(*weighed) for weighed in self._scan.weighed(span)]
+
+    def _block(self, block: Block, ratio: Array, limit: Array, worst_at: int) -> "_Note":
+        start, expected, actual, _ = block.piece
+        self.heat.add(start, ratio)
+        at, last = np.zeros(0, np.intp), -1
+        if ratio[worst_at] > 1:
+            wrong, first = ratio > 1, self._tally.first[0].actual
+            _mark(self.hits, self._shape, start, wrong)
+            at, last = _every(wrong, _step(self._tally.mismatches)), start + wrong.tobytes().rindex(1)
+            if self.one_value and not ((np.isnan(actual) if first != first else actual == first) | ~wrong).all():
+                self.one_value = False
+        some = ratio[:: _step(self._tally.elements)]
+        scale = np.add(block.magnitude, 1, out=block.buffer("spare"))
+        tolerance = float(np.divide(block.error, scale, out=scale).max())
+        return _Note(
+            Sample(at + start, expected[at], actual[at], limit[at], ratio[at]), some[some <= 1], last, tolerance
+        )
+
+
+class _Note(NamedTuple):
+    """Of one block."""
+
     sample: Sample
     passing_ratios: Array
-    last: int  # the position of the last mismatch
-    one_value: bool  # every mismatch holds the same value
-
-
-def survey(scan: Scan, tally: Tally) -> Survey:
-    shape, first_value = scan.pairs.output.shape, tally.first[0].actual
-    heat, hits = Heat(scan.pairs.output), [np.zeros(n, bool) if n <= _LONGEST_AXIS else None for n in shape]
-    passing_step, wrong_step = _step(tally.elements), _step(tally.mismatches)
-
-    def survey_span(span: Span) -> tuple[list[Sample], list[Array], int, bool]:
-        samples, passing, last, one_value = [], [], -1, True
-        with np.errstate(all="ignore"):
-            for block, ratio, limit, worst_at in scan.weighed(span):
-                start, expected, actual, _ = block.piece
-                heat.add(start, ratio)
-                some = ratio[::passing_step]
-                passing.append(some[some <= 1])
-                if ratio[worst_at] <= 1:
-                    continue
-                wrong = ratio > 1
-                _mark(hits, shape, start, wrong)
-                at = _every(wrong, wrong_step)
-                samples.append(Sample(at + start, expected[at], actual[at], limit[at], ratio[at]))
-                last = start + wrong.tobytes().rindex(1)
-                if one_value:
-                    same = np.isnan(actual) if first_value != first_value else actual == first_value
-                    one_value = bool((same | ~wrong).all())
-        return samples, passing, last, one_value
-
-    samples, passing, lasts, one_values = zip(
-        *parallel_map(survey_span, scan.pairs.spans(), most=MOST_THREADS), strict=True
-    )
-    columns = zip(*(sample for span in samples for sample in span), strict=True)
-    passing_ratios = np.concatenate([ratios for span in passing for ratios in span])
-    return Survey(heat, hits, Sample(*map(np.concatenate, columns)), passing_ratios, max(lasts), all(one_values))
+    last: int
+    passing_tolerance: float  # the least rtol = atol
 
 
 def _step(count: int) -> int:
