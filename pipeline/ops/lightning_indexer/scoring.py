@@ -90,9 +90,9 @@ def _weighted_relu(queries: Array, weights: Array, keys: Array) -> Array:
     """`weights` [rows, sets, heads] @ relu(queries @ keys.T), in the queries' precision and a piece at a time."""
     rows, heads, width = queries.shape
     flat, sums = queries.reshape(-1, width), np.empty((*weights.shape[:2], len(keys)), queries.dtype)
-    for low, high in ranges(len(keys), max(256, min(512, 2 * BLOCK // len(flat)))):
+    for low, high in ranges(len(keys), max(256, min(4096, 2 * BLOCK // len(flat)))):
         dots = flat @ keys[low:high].astype(flat.dtype, copy=False).T
-        np.maximum(dots, 0, out=dots)
+        dots.clip(0, np.inf, out=dots)  # twice as fast as `maximum` with a scalar
         np.matmul(weights, dots.reshape(rows, heads, -1), out=sums[:, :, low:high])
     return sums
 
