@@ -31,7 +31,9 @@ PARTS = {
 @click.option("--odd", is_flag=True, help="Shapes of the same size that are no powers of two.")
 @click.option("--shrink", default=1, help="Divide the sizes by about this much.")
 @click.option("--runs", default=3, help="Keep the best of this many runs.")
-@click.option("--vendor-topk", type=click.Path(exists=True, resolve_path=True), help="ops-transformer's result_compare_method.py.")
+@click.option(
+    "--vendor-topk", type=click.Path(exists=True, resolve_path=True), help="ops-transformer's result_compare_method.py."
+)
 @click.option("--folder", type=click.Path(exists=True), help="Where to put the files; default: the temporary folder.")
 def main(
     parts: tuple[str, ...], folder: str | None, odd: bool, shrink: int, runs: int, vendor_topk: str | None
