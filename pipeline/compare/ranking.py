@@ -21,7 +21,7 @@ class Rows:
         self.first, self.expected, self.picks, self.visible, self._band = first, expected, picks, visible, band
         count, k = picks.shape
         self.identical = np.array_equal(expected, picks)
-        self._slots = np.tile(np.arange(k, dtype=np.int16 if k < 2**14 else np.int32), (count, 1))
+        self._slots: Array = np.tile(np.arange(k, dtype=np.int16 if k < 2**14 else np.int32), (count, 1))
         # The slots that must name a key; the rest are padding.
         self.due = self._slots < np.minimum(visible, k).astype(self._slots.dtype)[:, None]
         if self.identical:
