@@ -166,8 +166,24 @@ def _every_value(dtype: DType) -> Array:
     patterns = np.arange(2**dtype.bits, dtype=f"u{dtype.itemsize}")
     if dtype.kind == "int":
         return np.where(patterns > dtype.max, patterns.astype(np.int8) - 2**dtype.bits, patterns).astype(np.int8)
-    with np.errstate(invalid="ignore"):
-        return patterns.view(dtype.numpy).astype(np.float32)
+    if dtype is FLOAT16 or dtype.tapered:
+        with np.errstate(invalid="ignore"):
+            return patterns.view(dtype.numpy).astype(np.float32)
+    magnitudes = _magnitudes(dtype)
+    values = np.concatenate([magnitudes, -magnitudes])[: patterns.size]
+    return np.where((patterns == 0x80) & dtype.name.endswith("fnuz"), np.float32(np.nan), values)
+
+
+@cache
+def _magnitudes(dtype: DType) -> Array:
+    """What the patterns of a float of up to 8 bits mean, unsigned: rising values, then any infinity and NaN."""
+    steps, has_zero = 2 ** (dtype.precision - 1), dtype.min <= 0
+    exponent, fraction = np.divmod(np.arange(2 ** (dtype.bits - (dtype.min < 0))), steps)
+    significand = fraction / steps + (exponent >= has_zero)
+    values = significand * 2.0 ** (dtype.min_exponent + np.maximum(exponent - has_zero, 0))
+    beyond = np.flatnonzero(values > dtype.max)
+    values[beyond], values[beyond[:1]] = np.nan, dtype.overflow
+    return np.asarray(values, np.float32)
 
 
 def cast(values: ArrayLike, dtype: DType, *, saturate: bool = False) -> Array:
@@ -195,8 +211,7 @@ def cast(values: ArrayLike, dtype: DType, *, saturate: bool = False) -> Array:
         odd = round_to_odd(values)
         if dtype is BFLOAT16:
             return _to_bfloat16(odd)
-        exact = odd if dtype.tapered else _on_grid(odd.astype(np.float64), dtype)
-        return np.asarray(exact).astype(dtype.numpy).view(dtype.storage)
+        return odd.astype(dtype.numpy).view(dtype.storage) if dtype.tapered else _to_small_float(odd, dtype)
 
 
 def rounded(values: ArrayLike, dtype: DType, *, saturate: bool = False) -> Array:
@@ -244,13 +259,17 @@ def _to_bfloat16(values: Array) -> Array:
     return nearest.reshape(values.shape)
 
 
-def _on_grid(values: Array, dtype: DType) -> Array:
-    """Round in float64, leaving ml_dtypes only exact conversions: its own rounding has changed between versions."""
-    step = spacing(np.where(np.isfinite(values), values, 1.0), dtype)
-    nearest = np.rint(values / step) * step
-    if dtype.min > 0:  # no zero: small positive values take the smallest one
-        nearest = np.where(values > 0, np.maximum(nearest, dtype.min), np.nan)
-    return np.where(np.abs(nearest) > dtype.max, np.copysign(dtype.overflow, values), nearest).astype(np.float32)
+def _to_small_float(values: Array, dtype: DType) -> Array:
+    """Not left to ml_dtypes, whose rounding and set of types change between versions."""
+    wide, grid = values.astype(np.float64), _magnitudes(dtype)
+    step = spacing(np.where(np.isfinite(wide), wide, 1.0), dtype)
+    size = np.maximum(np.rint(np.abs(wide) / step) * step, dtype.min)
+    size = np.where(size > dtype.max, dtype.overflow, size)
+    nan = np.isnan(size) | ((dtype.min >= 0) & (wide < 0)) | ((dtype.min > 0) & (wide == 0))
+    code, negative = np.where(nan, grid.size - 1, np.searchsorted(grid, size)), np.signbit(wide) & (dtype.min < 0)
+    if dtype.name.endswith("fnuz"):  # the pattern of -0 is its one NaN
+        return np.where(nan, 0x80, code + 0x80 * (negative & (code > 0))).astype(np.uint8)
+    return np.asarray(code + grid.size * negative, np.uint8)
 
 
 def _to_integer(values: Array, dtype: DType, *, saturate: bool) -> Array:

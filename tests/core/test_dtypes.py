@@ -10,11 +10,7 @@ from hypothesis import strategies as st
 from pipeline.dtypes import BFLOAT16, DTYPES, cast, decode, get_dtype, round_to_odd, rounded, spacing
 from pipeline.errors import GoldenError
 
-NARROW = [
-    dtype
-    for dtype in DTYPES.values()
-    if dtype.kind == "float" and dtype.bits <= 16 and (dtype.library != "ml_dtypes" or hasattr(ml_dtypes, dtype.name))
-]
+NARROW = [dtype for dtype in DTYPES.values() if dtype.kind == "float" and dtype.bits <= 16]
 INTEGERS = [dtype for dtype in DTYPES.values() if dtype.kind == "int"]
 
 
@@ -31,8 +27,9 @@ def grid(dtype):
 def test_every_pattern_decodes_as_its_library_does_and_casts_back(dtype):
     bits = patterns(dtype)
     values = decode(bits, dtype)
-    with np.errstate(invalid="ignore"):
-        np.testing.assert_array_equal(values, bits.view(dtype.numpy).astype(np.float32))
+    if dtype.library != "ml_dtypes" or hasattr(ml_dtypes, dtype.name):
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_array_equal(values, bits.view(dtype.numpy).astype(np.float32))
     number = ~np.isnan(values)
     assert cast(values[number], dtype).tobytes() == bits[number].tobytes()
     assert np.isnan(rounded(values[~number], dtype)).all()
@@ -62,6 +59,8 @@ def test_a_hair_either_side_of_every_midpoint_rounds_once(dtype):
         ("float8_e4m3fn", 464, 448, 448),
         ("float8_e4m3fn", 464.01, math.nan, 448),
         ("float8_e5m2", -math.inf, -math.inf, -57344),
+        ("float8_e4m3fnuz", -1000, math.nan, -240),
+        ("float8_e8m0fnu", -1, math.nan, 2.0**-127),
         ("float4_e2m1fn", 100, 6, 6),
         ("int8", 300, 44, 127),
         ("int8", -300.9, -44, -128),

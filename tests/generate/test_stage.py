@@ -48,7 +48,9 @@ def test_cases_side_by_side_get_one_blas_thread_and_a_small_budget_runs_them_alo
 
     def watched(case):
         alone = threading.current_thread() is threading.main_thread()
-        seen.add("alone" if alone else max(library["num_threads"] for library in threadpool_info()))
+        seen.add(
+            "alone" if alone else max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+        )
         return compute(case)
 
     monkeypatch.setattr(local, "compute", watched)
