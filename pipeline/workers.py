@@ -17,6 +17,7 @@ import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,6 +34,11 @@ _EXIT_SECONDS = 5
 _BOOT = "import sys; sys.path[:] = sys.argv[2:]; from pipeline.workers import serve; serve(int(sys.argv[1]))"
 # Its input ends when we do, however we die. A thread in the worker could not act while a kernel holds the GIL.
 _WATCHDOG = 'read _; kill -s KILL -- "-$0"'
+# The dump of a crash ends with what tells least: the frames of this package, and a list of modules.
+_OUR_FRAMES = re.compile(
+    rf'^(  File "({re.escape(str(Path(__file__).parent))}/.*|<string>)", line \d+ in .*\n|\nExtension modules: .*\n?)',
+    re.M,
+)
 
 _supervisor: socket.socket | None = None  # set only in a worker
 
@@ -68,7 +74,7 @@ class Worker:
 
     @property
     def log(self) -> str:
-        return self._tail.decode(errors="replace")
+        return _OUR_FRAMES.sub("", self._tail.decode(errors="replace"))
 
     def call(self, function: Callable[..., Result], *args: Any, timeout: float | None) -> Result:
         """Run a module-level function in the process and return its result, or raise `WorkerFailure`."""

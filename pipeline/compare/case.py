@@ -1,5 +1,6 @@
 """Judge one launch of one case."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -135,7 +136,7 @@ def _result(scan: Scan, tally: Tally) -> OutputResult:
                 expected=number(element.expected),
                 actual=number(element.actual),
                 error=number(element.error),
-                limit=number(element.limit),
+                limit=number(element.limit) if math.isfinite(element.error) else "-",
             )
             for element in elements
             if element.ratio > 1

@@ -151,6 +151,6 @@ def _place(ranking: Ranking, row: int) -> str:
         if ends := output.edges.get(name):
             batch = bisect.bisect_right(ends, position)
             words.append(f"{name} {position} (batch {batch}, position {position - (ends[batch - 1] if batch else 0)})")
-        elif output.shape[axis] > 1 or axis < 2:
+        elif output.shape[axis] > 1 or axis < max(len(index) - 1, 1):
             words.append(f"{name} {position}")
     return ", ".join(words) or "the row"

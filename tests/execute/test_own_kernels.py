@@ -138,8 +138,6 @@ def test_every_dtype_and_shape_crosses_bit_for_bit(bench):
                 assert y.data.digest == x.data.digest
             elif not x.dtype.inexact:
                 assert (y.data.whole() == 0xA5).all()
-            elif x.dtype.name == "float8_e5m3fnu":  # its NaN, which only ml_dtypes 0.7 decodes
-                assert (y.data.whole() == 0xFF).all()
             elif x.dtype.bits >= 8:
                 assert np.isnan(y.values()).all(), golden.id
 
