@@ -40,7 +40,9 @@ _OUR_FRAMES = re.compile(
     re.M,
 )
 
-_supervisor: socket.socket | None = None  # set only in a worker
+# Set only in a worker.
+_supervisor: socket.socket | None = None
+_worker_pid = 0
 
 
 class WorkerFailure(Exception):
@@ -278,12 +280,14 @@ def _move(transfer: Callable[[memoryview], int], rest: memoryview, wait: Callabl
 def restart_timeout() -> None:
     """For a function that runs in a worker: give its next step the whole timeout. Elsewhere, nothing."""
     if _supervisor:
+        _end_if_forked()
         _supervisor.sendall(struct.pack("Q", 0))
 
 
 def serve(descriptor: int) -> None:
     """The worker's side: answer calls until the other end closes."""
-    global _supervisor
+    global _supervisor, _worker_pid
+    _worker_pid = os.getpid()
     del sys.argv[1:]
     os.set_inheritable(descriptor, False)
     faulthandler.enable()
@@ -294,9 +298,16 @@ def serve(descriptor: int) -> None:
         connection.setblocking(True)
         while True:
             reply = _answer(_receive(connection, lambda: None))
+            _end_if_forked()
             flush_c_streams()
             _send(connection, reply, lambda: None)
             del reply
+
+
+def _end_if_forked() -> None:
+    """A forked copy that returns or calls sys.exit would answer too, and its reply would be taken for the next."""
+    if os.getpid() != _worker_pid:
+        os._exit(0)
 
 
 def _answer(request: list[Any]) -> list[memoryview]:

@@ -111,7 +111,7 @@ def exec(
         runnable = [case for case in cases if case.error is None]
         pool = opened.enter_context(_open(_for_cases(setup, selected), devices, ray))
         made = provenance(
-            pool.identity.versions,
+            pool.identity.versions | ({"--ignore-limits": "on"} if ignore_limits else {}),
             sources=(str(golden),),
             backend=backend,
             chip=pool.identity.chip,

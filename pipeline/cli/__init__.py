@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import pipeline
-from pipeline.cli import audit, compare, doctor, exchange, exec, extract, gen, merge, run, show
+from pipeline.cli import audit, compare, doctor, exchange, exec, extract, gen, merge, run, show, streams
 from pipeline.errors import GoldenError
 
 
@@ -16,8 +16,6 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except BrokenPipeError:
-            raise
         except (GoldenError, OSError, MemoryError) as error:
             from pipeline.report.text import printable
 
@@ -43,6 +41,7 @@ def main() -> None:
 
     Exit status: 0 done and passed, 1 something failed, 2 the job could not be done.
     """
+    streams.make_forgiving()
     # Imports and case records make many objects and little garbage. Looking for it would cost a tenth of a short run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

@@ -74,20 +74,21 @@ def command(golden: Path, outputs: tuple[Path, ...], **given: Any) -> None:
 
 
 def report(job: Callable[..., "Comparison"], inputs: Iterable[Path], *, verbose: bool, **given: Any) -> NoReturn:
-    """Do a job that ends in a comparison. Its reports are written whatever happens, so none is left from before."""
-    from pipeline.report import check_paths, write_reports
+    """Do a job that ends in a comparison. Its reports are written even if it cannot be done."""
+    from pipeline.report import check_paths, discard_earlier, write_reports
     from pipeline.report.terminal import render
     from pipeline.results import Comparison
 
     paths = {name: given.pop(name) for name in _FORMATS}
-    reading = [*inputs, *filter(None, (given["baseline"], given["known_failures"]))]
-    check_paths([path for path in paths.values() if path], reading)
+    reading = [*inputs, *given["plugins"], *filter(None, (given["baseline"], given["known_failures"]))]
+    check_paths(paths.values(), reading)
+    discard_earlier(paths.values(), keep=given["previous"])
     try:
         comparison = job(**given)
     except (GoldenError, OSError, MemoryError, KeyboardInterrupt) as error:
         write_reports(Comparison(cases=[], problems=[str(error) or type(error).__name__]), **paths, reading=reading)
         raise
     write_reports(comparison, **paths, reading=reading)
-    color = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    color = bool(sys.stdout and sys.stdout.isatty()) and not os.environ.get("NO_COLOR")
     click.echo(render(comparison, color=color, verbose=verbose))
     raise SystemExit(not comparison.passed)

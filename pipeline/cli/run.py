@@ -23,7 +23,6 @@ def command(suites: tuple[Path, ...], output: Path, **given: Any) -> None:
       golden run suite.yaml -o data --backend cpu --html report.html
       golden run suite.yaml -o data --kernels my_kernels.py --op fft_c2c
     """
-
     job = partial(pipeline.run, suites, output, after_gen=gen.announce, after_exec=exec.announce)
-    files = [*suites, output / "golden.h5", output / "outputs.h5", *given["plugins"], *filter(None, [given["kernels"]])]
+    files = [*suites, output / "golden.h5", output / "outputs.h5", *filter(None, [given["kernels"]])]
     compare.report(job, files, **given)

@@ -37,7 +37,7 @@ def write_reports(
 
 
 def check_paths(paths: Iterable[Path | str | None], reading: Iterable[Path | str] = ()) -> None:
-    """Refuse a report path that would cost the user a file."""
+    """Refuse a report path that would cost the user a file, or that cannot be written."""
     inputs, taken = {_identity(Path(source)) for source in reading}, set()
     for path in (Path(path) for path in paths if path is not None):
         identity = _identity(path)
@@ -47,6 +47,9 @@ def check_paths(paths: Iterable[Path | str | None], reading: Iterable[Path | str
             raise GoldenError(f"{path} is given for two reports")
         if path.is_dir():
             raise GoldenError(f"cannot write a report to {path}: it is a folder")
+        nearest = next(place for place in (path, *path.parents) if place.exists())
+        if not (os.access(nearest, os.W_OK) and (nearest == path or nearest.is_dir())):
+            raise GoldenError(f"cannot write {path}: {nearest} is not a writable folder or file")
         if path.is_file():
             with path.open("rb") as file:
                 if file.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE:
@@ -54,8 +57,15 @@ def check_paths(paths: Iterable[Path | str | None], reading: Iterable[Path | str
         taken.add(identity)
 
 
+def discard_earlier(paths: Iterable[Path | None], *, keep: Path | None) -> None:
+    """So that a killed job does not leave yesterday's verdict under today's name."""
+    for path in filter(None, paths):
+        if path.is_file() and not path.is_symlink() and not (keep and _identity(keep) == _identity(path)):
+            path.unlink()
+
+
 def _identity(path: Path) -> object:
-    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else os.path.realpath(path)
 
 
 def _write(path: Path, report: bytes) -> None:

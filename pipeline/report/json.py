@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from pipeline.encoding import json_encoder
 from pipeline.params import Params
 from pipeline.results import Comparison
 
@@ -21,7 +22,7 @@ def _lines(value: Any) -> str:
 
 
 def _line(value: Any) -> str:
-    return msgspec.json.format(_ENCODER.encode(value), indent=0).decode()
+    return msgspec.json.format(_encode(value), indent=0).decode()
 
 
 def _plain(value: Any) -> Any:
@@ -34,4 +35,4 @@ def _plain(value: Any) -> Any:
     return str(value) if lacking else value
 
 
-_ENCODER = msgspec.json.Encoder(enc_hook=_plain)
+_encode = json_encoder(_plain)

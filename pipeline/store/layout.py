@@ -10,6 +10,7 @@ import numpy as np
 import xxhash
 
 from pipeline.dtypes import DType, get_dtype
+from pipeline.encoding import json_encoder
 from pipeline.params import Params
 from pipeline.records import CaseRecord, GoldenCase, Header, Outcome, to_plain
 from pipeline.store.data import Stored
@@ -61,7 +62,7 @@ def _from_plain(target: type, plain: Any) -> Any:
     return get_dtype(plain) if target is DType else Params.from_json(plain)
 
 
-encode = msgspec.json.Encoder(enc_hook=to_plain).encode
+encode = json_encoder(to_plain)
 
 
 @cache

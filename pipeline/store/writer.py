@@ -30,9 +30,9 @@ class Writer(Generic[CaseRecord]):
     ) -> None:
         self.path = Path(path)
         # Write through a symbolic link, as any program would: it may lead to a larger disk.
-        self._target = self.path.resolve()
-        self.previous = self._target.with_name(f"{self._target.name}.prev")
-        self._partial = self._target.with_name(f"{self._target.name}.partial")
+        self._target = Path(os.path.realpath(self.path))
+        self.previous = Path(f"{self._target}.prev")
+        self._partial = Path(f"{self._target}.partial")
         self._continues_previous = self._partial / "continues-previous"
         self._kind: Kind[CaseRecord] = kind
         self._reading, self._compress = [Path(source) for source in reading], compress

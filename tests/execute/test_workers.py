@@ -90,3 +90,8 @@ def test_kill_9_of_the_parent_ends_a_worker_that_holds_the_gil_and_its_children(
         wait_until(lambda: pids.exists() and pids.read_text())
         parent.kill()
     wait_until(lambda: not any(is_running(int(pid)) for pid in pids.read_text().split()))
+
+
+def test_a_forked_copy_does_not_answer_the_next_call(worker):
+    assert worker.call(os.fork, timeout=60) > 0
+    assert [worker.call(abs, -number, timeout=60) for number in (1, 2, 3)] == [1, 2, 3]

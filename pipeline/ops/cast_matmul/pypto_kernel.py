@@ -4,6 +4,7 @@ PyPTO compiles `_blocks` from its source text, so that function keeps to plain l
 """
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from inspect import signature
 from typing import Any
@@ -97,9 +98,9 @@ def _blocks(a: pypto.Tensor(), b: pypto.Tensor(), out: pypto.Tensor(), plan: Pla
 # Left to itself, PyPTO may choose its simulator, which returns without writing the output.
 _compiled = pypto.frontend.jit(runtime_options={"run_mode": pypto.RunMode.NPU})(_blocks)
 # The vendor's own test of the fused path sets this option, which release 0.2.0 does not have.
-_PASS_OPTIONS = {"enable_slice": True} if "enable_slice" in signature(pypto.set_pass_options).parameters else None
+_CAN_SLICE = "enable_slice" in signature(pypto.set_pass_options).parameters
 
 
 def launch(a: Any, b: Any, out: Any, plan: Plan) -> None:
-    with pypto.options(pass_options=_PASS_OPTIONS):
+    with pypto.options(pass_options={"enable_slice": True}) if _CAN_SLICE else nullcontext():
         _compiled(a, b, out, plan)

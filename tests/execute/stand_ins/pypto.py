@@ -1,6 +1,5 @@
 """Stands in for PyPTO by running a kernel's Python as it is. It has release 0.2.0's options."""
 
-from contextlib import contextmanager
 from enum import Enum
 from types import SimpleNamespace
 
@@ -36,12 +35,6 @@ def _jit(*, runtime_options=None):
 
 
 frontend = SimpleNamespace(jit=_jit)
-
-
-@contextmanager
-def options(name="", pass_options=None):
-    set_pass_options(**(pass_options or {}))
-    yield
 
 
 def loop(start, stop, step, *, name, idx_name):
