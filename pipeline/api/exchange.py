@@ -1,5 +1,6 @@
 """`golden export` and `golden import`."""
 
+import os
 from collections.abc import Mapping
 from datetime import datetime, timezone
 from pathlib import Path
@@ -46,15 +47,19 @@ def import_(
     kernel: str = "external harness",
     labels: Mapping[str, str] | None = None,
     select: Selection = EVERYTHING,
+    again: bool = False,
     force: bool = False,
     compress: bool = False,
 ) -> Imported:
-    """Make an outputs file from what a harness wrote into an export. Only the caller can say where it ran."""
+    """Make an outputs file from what a harness wrote into an export. Only the caller can say where it ran.
+
+    Files that an earlier import has read are errors, since they may be yesterday's, unless `again` is set.
+    """
     with Writer(output, OUTPUTS, reading=[golden], compress=compress) as writer:
         try:
             ran_on = _chip(backend, chip)
             with Reader(golden, GOLDEN) as reader:
-                found = Export(Path(folder), reader)
+                found = Export(Path(folder), reader, again=again)
         except GoldenError:
             writer.move_aside()  # yesterday's results must not stay under today's name
             raise
@@ -87,6 +92,8 @@ def import_(
                 writer.add(outcome)
                 reasons[outcome.status][case.id] = outcome.reason
                 advance()
+        if not again or os.access(folder, os.W_OK):  # `again` also reads a folder that cannot be written to
+            found.remember()
         writer.commit()
     return Imported(path=Path(output), ran=tuple(reasons["ran"]), skipped=reasons["skipped"], failed=reasons["error"])
 

@@ -41,6 +41,7 @@ def export_command(*, plugins: Sequence[Path], **arguments: Any) -> None:
 @click.option("--chip", metavar="a2|a3|950", help="Which chip, for the ascend backend.")
 @click.option("--kernel", default="external harness", metavar="NAME", help="What reports call the kernel.")
 @options.pairs("--label", "labels", help="Record this, such as commit=abc123.")
+@click.option("--again", is_flag=True, help="Accept output files that an earlier import has read.")
 @options.force
 @options.compress
 @options.common

@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from pipeline.errors import GoldenError
 from pipeline.exchange.exporting import is_as_exported
-from pipeline.exchange.files import read_tensor
+from pipeline.exchange.files import read_tensor, replacing
 from pipeline.exchange.manifest import MANIFEST, CaseEntry, describe_case, read_manifest
 from pipeline.records import GoldenCase, Outcome
 from pipeline.store import Reader
+
+_IMPORTED = ".imported.json"  # not in the manifest, which a copy back from the host would overwrite
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,13 +28,14 @@ class Imported:
 class Export:
     """A finished export that came from this golden file."""
 
-    def __init__(self, folder: Path, golden: Reader[GoldenCase]) -> None:
+    def __init__(self, folder: Path, golden: Reader[GoldenCase], *, again: bool) -> None:
         manifest = read_manifest(folder)
         if manifest is None:
             raise GoldenError(f"{folder} has no {MANIFEST}: give the folder that `golden export` wrote")
         if manifest.finished_ns is None:
             raise GoldenError(f"the export into {folder} was interrupted: export again")
         self._folder, self._finished_ns = folder, manifest.finished_ns
+        self._again, self._imported = again, _read_imported(folder / _IMPORTED)
         self.cases: dict[str, CaseEntry] = {}
         for entry in manifest.cases:
             case = golden.cases.get(entry.id)
@@ -64,7 +69,13 @@ class Export:
             }
         except (GoldenError, OSError) as error:
             return outcome(status="error", reason=str(error))
+        self._imported |= {each.file: (self._folder / each.file).stat().st_mtime_ns for each in entry.outputs}
         return outcome(status="ran", results=[result], launches=1)
+
+    def remember(self) -> None:
+        """Note which files were read, so that they cannot stand in for a later run whose harness crashed."""
+        with replacing(self._folder / _IMPORTED) as file:
+            file.write(msgspec.json.encode(self._imported))
 
     def _require_fresh(self, entry: CaseEntry) -> None:
         for each in entry.outputs:
@@ -75,9 +86,22 @@ class Export:
                 raise GoldenError(
                     f"{path} is older than the export: it is left from an earlier run, or a clock is wrong"
                 )
+            if path.stat().st_mtime_ns == self._imported.get(each.file) and not self._again:
+                raise GoldenError(
+                    f"{path} was imported before, and the harness has not written it since; "
+                    "to import that same run once more, pass --again"
+                )
         for each in entry.inputs:  # they need not travel back from the host
             if (path := self._folder / each.file).exists() and not is_as_exported(self._folder, each):
                 raise GoldenError(f"{path} has changed since the export, so the kernel may have had other inputs")
+
+
+def _read_imported(path: Path) -> dict[str, int]:
+    """By output file: the time that it bore when it was imported."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=dict[str, int]) if path.exists() else {}
+    except msgspec.DecodeError as error:
+        raise GoldenError(f"{path} is damaged ({error}): delete it, and run the harness again") from None
 
 
 def _identity(entry: CaseEntry) -> object:

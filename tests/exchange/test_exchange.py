@@ -85,6 +85,17 @@ def test_a_bad_file_makes_its_case_an_error(golden_cli, damage, cause):
     assert statuses() == {"add_8x2048": "pass", "add_tail": "error"}
 
 
+def test_yesterdays_files_do_not_stand_in_for_a_harness_that_crashed():
+    harness()
+    manifest = Path("cases/manifest.json").read_bytes()
+    assert not imported().failed
+    harness(Path("cases/add_8x2048"))
+    Path("cases/manifest.json").write_bytes(manifest)  # copied back from the host
+    assert "imported before" in imported().failed["add_tail"]
+    assert statuses() == {"add_8x2048": "pass", "add_tail": "error"}
+    assert len(imported().failed) == 2 and not imported(again=True).failed
+
+
 def test_inputs_need_not_come_back():
     harness()
     shutil.rmtree("cases/add_tail/input")
