@@ -20,6 +20,7 @@ class Policy:
     saturate: bool = False  # overflow gives the largest finite value
     flush: bool = False  # a subnormal result may be 0
     round_golden: bool = False  # compare with the golden as the output dtype would hold it
+    any_nonfinite: bool = False  # where a complex golden is not finite, any value that is not finite will do
 
 
 class Block:
@@ -69,6 +70,8 @@ class Block:
             wide = np.result_type(working, np.float64)
             expected, actual = piece.expected.astype(wide), piece.actual.astype(wide)
             if not in_range:
+                if self._policy.any_nonfinite:
+                    expected = np.where(np.isfinite(expected) | np.isfinite(actual), expected, actual)
                 expected, actual, self.settled, self.wrong = classify(
                     expected, actual, self._bound(expected), self.dtype, saturate=self._policy.saturate
                 )

@@ -111,6 +111,7 @@ class Launch:
             saturate=(rules.overflow or case.overflow) == "saturate",
             flush=(rules.subnormals or case.subnormals) == "flush",
             round_golden=standard.rounds_golden,
+            any_nonfinite=standard.any_nonfinite,
         )
         if isinstance(standard, ThreeWay):
             other = Launch(case, self.baseline)

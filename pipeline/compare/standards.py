@@ -15,6 +15,7 @@ class Standard(ABC):
     """A limit for each element, and what is asked of the output as a whole."""
 
     rounds_golden = False
+    any_nonfinite = False
     needs_statistics = False  # for its verdict
     signed_zeros = False
 
@@ -46,8 +47,10 @@ class Auto(Standard):
     def __init__(self, dtype: DType, stored: DType, relative: float) -> None:
         # The stored golden was rounded too: to nearest if it is no wider than the output, else to odd.
         spare_bits = stored.real.precision - dtype.real.precision
-        ulps = 0.5 + 2.0**-spare_bits * (1 if spare_bits > 0 else 0.5)
-        self._ulps = ulps
+        self._ulps = 0.5 + 2.0**-spare_bits * (1 if spare_bits > 0 else 0.5)
+        # Whether complex arithmetic turns a NaN or an infinity into one or the other, and in which part, depends on
+        # how it multiplies. An operator that only moves values has no bound, and no such freedom.
+        self.any_nonfinite = dtype.part is not None and relative > 0
         self._narrow = spare_bits > 0 or dtype.real.bits < 32
         super().__init__("auto", ulps=round(self._ulps, 3), relative=relative)
 

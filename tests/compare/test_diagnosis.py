@@ -116,3 +116,10 @@ def test_a_large_output_is_diagnosed_from_samples_and_keeps_one_bad_element_visi
     assert "+3 along axis 0" in findings(golden, np.roll(golden, 3, axis=0))["shifted"]
     heat = judge(output(golden), with_((1499, 700), 50, golden)).error_map
     assert np.argwhere(np.array(heat.cells) > 1).tolist() == [[1499 // heat.row_step, 700 // heat.column_step]]
+
+
+def test_old_contents_that_are_most_of_the_result_do_not_hide_a_factor():
+    old = G + 5e-5 * np.random.default_rng(0).normal(size=G.shape)
+    options = {"inputs": {"y": Tensor.from_values(old, "float32")}, "overwrites": "y"}
+    assert list(findings(G, 1.01 * G, **options)) == ["scaled"]
+    assert list(findings(G, G + 0.01 * old, **options)) == ["overwritten"]

@@ -38,7 +38,11 @@ def overwritten(evidence: Evidence) -> Finding | None:
     if (before := evidence.before(sample.position)) is None or not evidence.varied:
         return None
     factor = _fitted(before, sample.actual - sample.expected)
-    if not evidence.explained_by(sample.expected + factor * before, slack=2):
+    predicted, rescaled = sample.expected + factor * before, sample.expected * _fitted(sample.expected, sample.actual)
+    # Where the old contents are most of the result, a factor on all of it looks much the same.
+    if _level(rescaled, sample.actual) < _level(predicted, sample.actual) / 2:
+        return None
+    if not evidence.explained_by(predicted, slack=2):
         return None
     what = f"is off by {_shown(factor)} times its old contents: they were dropped, or added with the wrong weight"
     if abs(factor + 1) < 0.01:
