@@ -6,8 +6,17 @@ import numpy as np
 
 from pipeline.dtypes import Array, DType, decode, rounded
 from pipeline.ops.blocks import map_blocks, map_elements, row_blocks
-from pipeline.ops.outputs import CLOSE, finite
-from pipeline.ops.rounding import NO_ERROR, SHORT_SUM, SumError, constant_drift, spread, sum_error, sums_are_exact
+from pipeline.ops.outputs import CLOSE, LOOSEST, finite
+from pipeline.ops.rounding import (
+    NO_ERROR,
+    SHORT_SUM,
+    SURVEYED,
+    SumError,
+    constant_drift,
+    spread,
+    sum_error,
+    sums_are_exact,
+)
 from pipeline.tensors import Tensor
 
 SMALL_OUTPUT = 4096  # elements; factoring the bound of a smaller one saves nothing
@@ -44,7 +53,8 @@ def multiply(
         (a_norms, a_peaks), (b_norms, b_peaks) = _fourth_norms(a), _fourth_norms(b.T)
         rows, columns = spread(a_peaks), spread(b_peaks)
         # Terms that add up without cancelling err the most, so the survey must meet the sum where they do so best.
-        rows[len(rows) // 2], columns[len(rows) // 2] = _most_coherent(values, a_norms, b_norms)
+        loudest, quietest = _extremes(values, a_norms, b_norms)
+        rows[len(rows) // 2], columns[len(rows) // 2] = loudest
         some_a, some_b = a[rows], b[:, columns]
         sample = some_a * some_b.T
         if start is not None:
@@ -58,21 +68,30 @@ def multiply(
             error = sum_error(terms, accumulator, operands, sample if terms > SHORT_SUM else None, drift)
 
         # By Cauchy and Schwarz, the product of the 4-norms is never below the true norm. Is it close?
+        # It is furthest off where large operands never meet, and the result is then small.
         envelope = a_norms[rows, None] * b_norms[columns]
-        close = (envelope <= CLOSE * _norms(some_a, some_b)).all()
+        quiet_norms = np.linalg.norm(a[quietest[0]] * b.T[quietest[1]], axis=1)
+        close = (envelope <= CLOSE * _norms(some_a, some_b)).all() and (
+            a_norms[quietest[0]] * b_norms[quietest[1]] <= LOOSEST * quiet_norms
+        ).all()
         underflows = a_norms[a_norms > 0].min(initial=1) * b_norms[b_norms > 0].min(initial=1) < 16 * error.underflow
         if values.size > SMALL_OUTPUT and close and not underflows:
             return Product(values, error, (a_norms[:, None], b_norms[None, :]))
         return Product(values, error, (_norms(a, b),))
 
 
-def _most_coherent(values: Array, a_norms: Array, b_norms: Array) -> tuple[int, int]:
-    """The row and column of the element that is largest beside its operands."""
-    across, down = finite(1 / b_norms), finite(1 / a_norms)
-    blocks = row_blocks(len(values), values.shape[1])
-    peaks = np.concatenate(map_blocks(lambda block: np.fmax.reduce(np.abs(values[block]) * across, axis=1), blocks))
-    row = int(finite(peaks * down).argmax())
-    return row, int(finite(np.abs(values[row]) * across).argmax())
+def _extremes(values: Array, a_norms: Array, b_norms: Array) -> tuple[tuple[int, int], tuple[Array, Array]]:
+    """Beside their operands: the row and column of the largest element, and those of some of the smallest."""
+    across = np.where(b_norms > 0, 1 / b_norms, np.nan)
+
+    def by_row(block: slice) -> Array:
+        sizes = np.abs(values[block]) * across
+        return np.stack([np.fmax.reduce(sizes, axis=1), np.fmin.reduce(sizes, axis=1)])
+
+    peaks, troughs = np.concatenate(map_blocks(by_row, row_blocks(len(values), values.shape[1])), axis=1) / a_norms
+    row, quiet = int(finite(peaks).argmax()), np.argsort(troughs)[: 2 * SURVEYED]
+    quiet_columns = np.nan_to_num(np.abs(values[quiet]) * across, nan=np.inf).argmin(axis=1)
+    return (row, int(finite(np.abs(values[row]) * across).argmax())), (quiet, quiet_columns)
 
 
 def _norms(a: Array, b: Array) -> Array:

@@ -11,6 +11,7 @@ from pipeline.tensors import Tensor
 from pipeline.tolerance import Tolerance
 
 CLOSE = 3.0  # how far a factored bound may lie above the per-element one
+LOOSEST = 16.0  # and how far at its very worst element
 _NO_BOUND = Bound()
 
 

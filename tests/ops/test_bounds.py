@@ -179,3 +179,39 @@ def test_the_known_drift_of_a_constant_sum_covers_every_right_kernel(seed):
     case = golden("cast_matmul", params, a=Constant(rng.uniform(-2, 2)), b=Constant(rng.uniform(0, 2)))
     assert failing_right_kernels(case) == []
     assert not passes(case, expected(case) * 1.0005)
+
+
+@pytest.mark.parametrize(("row", "column"), [(77, 33), (1, 126), (50, 50)])
+def test_one_element_whose_operands_never_meet_is_judged_at_its_own_scale(row, column):
+    a, b = RNG(0).normal(size=(128, 512)), RNG(1).normal(size=(512, 128))
+    # As peaked as normal data, so that the survey has no reason to pick this row or column.
+    a[row] = RNG(2).uniform(-1, 1, 512) * np.where(np.arange(512) < 307, 1, 1e-5)
+    b[:, column] = np.sign(b[:, column]) * np.where(np.arange(512) > 341, 1, 1e-5)
+    case = matmul(a, b)
+    wrong = expected(case).copy()
+    wrong[row, column] *= 1.01
+    assert passes(case, np.matmul(*(case.inputs[name].values() for name in "ab")))
+    assert not passes(case, wrong)
+
+
+@pytest.mark.parametrize("row", [40, 41])
+def test_one_large_y_does_not_loosen_its_row(row):
+    y = RNG(0).normal(size=(1, 80, 80))
+    y[0, row, 7] = 1e6
+    case = golden("grouped_matmul_add", {"m": 80, "n": 80, "group_sizes": [200]}, given={"y": y})
+    wrong = expected(case).copy()
+    wrong[0, row, 8:] += 0.01
+    assert failing_right_kernels(case) == []
+    assert not passes(case, wrong)
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf])
+@pytest.mark.parametrize(
+    ("op", "params"), [("cgemv_batched", {"batch": 3, "m": 8, "n": 8}), ("fft_c2c", {"shape": [3, 64]})]
+)
+def test_complex_arithmetic_may_spread_a_special_value_to_either_part_but_not_lose_it(op, params, special):
+    [x] = wide(golden(op, params), "x")
+    x[1, 3] = special
+    case = golden(op, params, given={"x": x})
+    assert failing_right_kernels(case) == []
+    assert not passes(case, np.where(np.isfinite(expected(case)), expected(case), 0))

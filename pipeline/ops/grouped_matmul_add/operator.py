@@ -15,7 +15,7 @@ from pipeline.ops.checking import at_least, default, one_of
 from pipeline.ops.inputs import Input
 from pipeline.ops.matmul import SMALL_OUTPUT, Product, multiply, widen
 from pipeline.ops.operator import Operator
-from pipeline.ops.outputs import CLOSE, finite, make_bound, make_output
+from pipeline.ops.outputs import CLOSE, LOOSEST, finite, make_bound, make_output
 from pipeline.records import Output
 from pipeline.tensors import Tensor
 from pipeline.tolerance import Tolerance
@@ -131,13 +131,20 @@ def _add_and_bound(product: Product, y: Array) -> tuple[Array, ...]:
 
     columns = _column_factor(needed(slice(None, None, -(-len(y) // 64)))) if y.size > SMALL_OUTPUT else None
 
-    def work(rows: slice) -> Array:
+    def work(rows: slice) -> tuple[Array, ...]:
         bound = needed(rows)
         product.values[rows] += y[rows]
-        return bound if columns is None else finite(bound / columns).max(axis=1, keepdims=True)
+        if columns is not None:
+            shares = bound / columns
+            most = np.fmax.reduce(shares, axis=1, keepdims=True)
+            if (most <= LOOSEST * np.fmin.reduce(shares, axis=1, keepdims=True)).all():
+                return most, columns
+        return (bound,)
 
-    bound = np.concatenate(map_blocks(work, row_blocks(len(y), 2 * y.shape[1])))
-    return (bound,) if columns is None else (bound, columns)
+    parts = map_blocks(work, row_blocks(len(y), 2 * y.shape[1]))
+    if all(len(part) == 2 for part in parts):
+        return np.concatenate([part[0] for part in parts]), parts[0][1]
+    return (np.concatenate([reduce(np.multiply, part) for part in parts]),)
 
 
 def _column_factor(some_rows: Array) -> Array | None:
