@@ -1,5 +1,6 @@
 """`golden gen`."""
 
+import math
 import secrets
 from dataclasses import replace
 from pathlib import Path
@@ -44,6 +45,8 @@ def gen(
     """
     sources, plugin_paths = as_paths(suites), as_paths(plugins)
     number = _seed(seed)
+    if memory is not None and not 0 < memory < math.inf:
+        raise GoldenError(f"the memory budget must be a positive number of GB, not {memory}")
     selected = select.apply(_load(sources, plugin_paths, number))
     cases = take_shard(selected, shard)
     if dry_run:

@@ -159,3 +159,9 @@ def test_too_little_disk_or_memory_is_refused_and_the_old_file_kept(project, mon
         project.gen(MEDIUM)
     assert list(project.read()) == list(THREE)
     assert not project.golden.with_suffix(".h5.partial").exists()
+
+
+@pytest.mark.parametrize("memory", [0, -1, float("nan"), float("inf")])
+def test_a_senseless_memory_budget_is_refused(project, memory):
+    with pytest.raises(GoldenError, match="memory budget must be a positive number"):
+        project.gen(THREE, memory=memory)
