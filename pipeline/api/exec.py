@@ -8,6 +8,7 @@ from statistics import median
 
 from msgspec import structs
 
+from pipeline.api import stored
 from pipeline.api.paths import Paths, as_paths
 from pipeline.errors import GoldenError, unknown
 from pipeline.execute.messages import Setup
@@ -91,7 +92,7 @@ def exec(
         try:
             _check(setup, devices, ray)
             reader = opened.enter_context(Reader(golden, GOLDEN))
-            selected = select.apply(list(reader.cases.values()))
+            selected = list(stored.selected(reader.cases, select).values())
             cases = take_shard(selected, shard)
         except GoldenError:
             writer.move_aside(resuming=resume)

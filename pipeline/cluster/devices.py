@@ -12,6 +12,7 @@ from pipeline.errors import GoldenError
 from pipeline.execute.device import NOT_RUN, Device
 from pipeline.execute.messages import Identity, Job, Setup
 from pipeline.execute.schedule import Pool
+from pipeline.execute.worker.user_code import named_siblings
 from pipeline.records import Outcome
 
 _RESOURCES = {"ascend": "NPU", "cuda": "GPU"}
@@ -43,11 +44,14 @@ def _placements(backend: str, address: str) -> list[dict[str, Any]]:
 
 
 def _code(setup: Setup) -> Iterator[Path]:
-    """The kernels and plugins, and the Python files that they may import."""
+    """The kernels and plugins, and the modules and libraries beside them that they may load."""
     for path in filter(None, (setup.kernels, *setup.plugins)):
         if not path.exists():
             raise GoldenError(f"{path} does not exist")
-        yield from path.rglob("*.py") if path.is_dir() else (path, *path.parent.glob("*.py"))
+        if path.is_dir():
+            yield from path.rglob("*.py")
+        else:
+            yield from (path, *path.resolve().parent.glob("*.py"), *named_siblings(path))
 
 
 class _OnNode:

@@ -23,7 +23,10 @@ class Shipper:
         self._sent: dict[Path, Any] = {}
 
     def ship(self, paths: Iterable[Path]) -> Files:
-        files = [path.resolve() for path in paths if path.is_file()]
+        """A symbolic link arrives under both names: it is imported by one, and `portable` gives the other."""
+        files = {
+            name for path in paths if path.is_file() for name in (path.resolve(), path.parent.resolve() / path.name)
+        }
         self._sent |= {path: ray.put(path.read_bytes()) for path in files if path not in self._sent}
         return {path: self._sent[path] for path in files}
 

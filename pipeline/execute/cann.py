@@ -54,7 +54,7 @@ def remedy(cause: str) -> str:
     if "No module named 'pypto'" in cause:
         return "install PyPTO: pip install pypto"
     if "libasdsip" in cause:
-        return "source asdsip's set_env.sh as well as CANN's"
+        return "source asdsip's set_env.sh as well as CANN's, usually /usr/local/Ascend/nnal/asdsip/set_env.sh"
     if not os.environ.get("ASCEND_HOME_PATH"):
         return "source CANN's set_env.sh, usually /usr/local/Ascend/ascend-toolkit/set_env.sh"
     if "no device" in cause and (visible := os.environ.get("ASCEND_RT_VISIBLE_DEVICES")) is not None:

@@ -23,6 +23,8 @@ _LOAD_SECONDS = 30  # the least that importing the user's code gets, however sho
 
 # torch's idle threads would otherwise spin on the cores that read and write the files.
 _ENVIRONMENT = {"OMP_WAIT_POLICY": "PASSIVE"}
+# Importing torch would import torch_npu, which fails where CANN is not set up.
+_WITHOUT_NPU = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
 
 
 class Device:
@@ -38,7 +40,8 @@ class Device:
         self._identity: Identity | None = None
         self._kernels: dict[str, str] = {}
         watch = re.compile(cann.CPU_FALLBACK.encode()) if self._ascend else None
-        self._worker = InProcess(watch) if setup.in_process else Worker(_ENVIRONMENT | dict(os.environ), watch=watch)
+        environment = _ENVIRONMENT | ({} if self._ascend else _WITHOUT_NPU) | dict(os.environ)
+        self._worker = InProcess(watch) if setup.in_process else Worker(environment, watch=watch)
 
     def count(self) -> int:
         """How many devices of its kind this host shows."""

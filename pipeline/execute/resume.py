@@ -29,7 +29,7 @@ def _change(before: Provenance, now: Provenance) -> str | None:
     return (
         _first_difference("", *({"the backend": run.backend, "the chip": run.chip} for run in (before, now)))
         or _first_difference("label ", before.labels, now.labels)
-        or _first_difference("version of ", before.versions, now.versions)
+        or _first_difference("the version or setting of ", before.versions, now.versions)
         or ("the kernels, plugins or launch options differed" if before.code_digest != now.code_digest else None)
     )
 

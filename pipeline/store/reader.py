@@ -125,8 +125,14 @@ def _open(path: Path) -> h5py.File:
         raise GoldenError(f"{path}: no permission to read it")
     if not h5py.is_hdf5(path):
         raise GoldenError(f"{path} is not an HDF5 file")
-    # Finished files are never written again, so locks add nothing, and NFS and read-only mounts may lack them.
-    return h5py.File(path, "r", driver="sec2", locking=False, rdcc_nbytes=_CHUNK_CACHE_BYTES)
+    opening = partial(h5py.File, path, "r", driver="sec2", rdcc_nbytes=_CHUNK_CACHE_BYTES)
+    try:
+        # Finished files are never written again, so locks add nothing, and NFS and read-only mounts may lack them.
+        return opening(locking=False)
+    except OSError as error:
+        if "locking" not in str(error):
+            raise
+        return opening()  # the caller has it open in h5py, and HDF5 insists on the same setting
 
 
 @contextmanager

@@ -13,6 +13,7 @@ env:
   NPU_GOLDEN: ${{ vars.NPU_GOLDEN }}
   SUITE: configs/reference.yaml
   CANN_ENV: /usr/local/Ascend/ascend-toolkit/set_env.sh
+  SIP_ENV: /usr/local/Ascend/nnal/asdsip/set_env.sh  # for torch_sip
 
 jobs:
   gen:
@@ -46,6 +47,7 @@ jobs:
       - run: pip install "$NPU_GOLDEN"
       - run: |
           source "$CANN_ENV"
+          source "$SIP_ENV"
           golden exec inputs.h5 -o "outputs-$CHIP.h5" --label "commit=$GITHUB_SHA"
       - uses: actions/upload-artifact@v4
         with:

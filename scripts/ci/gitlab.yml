@@ -5,6 +5,7 @@ stages: [gen, exec, compare]
 variables:
   SUITE: configs/reference.yaml
   CANN_ENV: /usr/local/Ascend/ascend-toolkit/set_env.sh
+  SIP_ENV: /usr/local/Ascend/nnal/asdsip/set_env.sh  # for torch_sip
 
 default:
   before_script:
@@ -28,6 +29,7 @@ exec:
   # The runner's own Python has torch and torch_npu. Build and install your kernels here too.
   script:
     - source "$CANN_ENV"
+    - source "$SIP_ENV"
     - golden exec golden.h5 -o "outputs-$CHIP.h5" --label "commit=$CI_COMMIT_SHA"
   artifacts:
     paths: [outputs-$CHIP.h5]

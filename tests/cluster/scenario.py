@@ -46,11 +46,12 @@ class Double(Operator):
 """
 KERNELS = """
 import torch
+from helpers.adding import add
 from stall import stall
 
 def double(x):
     stall()
-    return x + x
+    return add(x, x)
 
 def fft_c2c(x):
     return torch.fft.fft(x)
@@ -102,6 +103,9 @@ def main():
     (user := Path("user")).mkdir()
     for name, text in {"stall.py": STALL, "plugin.py": PLUGIN, "kernels.py": KERNELS, "suite.yaml": SUITE}.items():
         (user / name).write_text(text)
+    (user / "helpers").mkdir()
+    Path("elsewhere.py").write_text("from operator import add")
+    (user / "helpers" / "adding.py").symlink_to(Path("elsewhere.py").resolve())
     np.save(user / "x.npy", np.arange(16, dtype=np.complex64).reshape(2, 8))
     start_node("head", "--head", "--port=6379", "--include-dashboard=false", "--disable-usage-stats")
 

@@ -76,7 +76,7 @@ def test_resume_refuses_to_mix_and_loses_nothing(done, change, monkeypatch):
         elif change == "kernels":
             done.code(COUNTING.replace("2 * x", "x + x"))
         elif change == "options":
-            options = same | {"ignore_limits": True}
+            options = same | {"in_process": False}
         else:
             patch.setattr("torch.__version__", "9.9")
         with pytest.raises(GoldenError, match=f"cannot resume.*{change}"):
@@ -119,6 +119,23 @@ def test_shards_cover_the_cases_once_and_compress(bench):
     assert sorted(number for number, _ in calls(bench)) == list(range(5))
     assert pipeline.compare(bench.golden, parts, allow_backends=["cpu"]).passed
     assert not pipeline.compare(bench.golden, parts[0], allow_backends=["cpu"]).passed
+
+
+def test_an_empty_golden_shard_gives_the_outputs_shard_that_merge_needs(bench):
+    parts = [bench.folder / f"part{number}.h5" for number in (1, 2)]
+    for number, part in enumerate(parts, 1):
+        bench.suite("cases: [{id: only, op: fft_c2c, params: {shape: [1, 4]}}]", shard=(number, 2), force=True)
+        pipeline.exec(bench.golden, part, backend="cpu", in_process=True)
+    assert pipeline.merge(parts, bench.outputs).cases == ("only",)
+
+
+def test_the_cpu_backend_works_where_torch_npu_would_not_load(bench):
+    entry = bench.folder / "broken_npu-1.dist-info"
+    entry.mkdir()
+    (entry / "METADATA").write_text("Name: broken-npu\nVersion: 1\n")
+    (entry / "entry_points.txt").write_text("[torch.backends]\ntorch_npu = without_libhccl:autoload\n")
+    bench.suite("cases: [{id: only, op: fft_c2c, params: {shape: [1, 4]}}]")
+    assert bench.exec().cases["only"].status == "ran"
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,8 @@ class Runners:
 
     def __init__(self, folder, variables):
         self.folder = folder
-        self.variables = variables | {"NPU_GOLDEN": "npu_golden.whl", "CANN_ENV": str(folder / "set_env.sh")}
+        self.variables = variables | {"NPU_GOLDEN": "npu_golden.whl"}
+        self.variables |= dict.fromkeys(("CANN_ENV", "SIP_ENV"), str(folder / "set_env.sh"))
         stand_ins = ROOT / "tests" / "execute" / "stand_ins"
         (folder / "set_env.sh").write_text(f"export PYTHONPATH='{stand_ins}' ASCEND_HOME_PATH='{folder}'\n")
 

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import h5py
 import pytest
 
 import pipeline
@@ -43,6 +44,12 @@ def test_a_killed_run_leaves_no_earlier_report_but_the_one_it_reads(tmp_path):
     assert subprocess.run([*RUN, "-o", "data", "--kernels", "kernels.py", *reports]).returncode == -9
     assert not (tmp_path / "junit.xml").exists()
     assert (tmp_path / "report.json").exists()
+
+
+def test_a_file_that_a_notebook_has_open_still_loads():
+    pipeline.gen("suite.yaml", "golden.h5")
+    with h5py.File("golden.h5") as file:
+        assert (pipeline.load("golden.h5", case="中文").inputs["x"] == file["cases/中文/inputs/x"][()]).all()
 
 
 def test_paths_that_cannot_be_written_are_refused_before_any_work(tmp_path):
