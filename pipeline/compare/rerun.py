@@ -10,7 +10,9 @@ from pipeline.compare.rules import Rules
 from pipeline.records import Provenance
 
 
-def rerun_command(case_id: str, golden: Path, origin: Provenance | None, rules: Rules, baseline: Path | None) -> str:
+def rerun_command(
+    case_id: str, golden: Path, origin: Provenance | None, rules: Rules, baseline: Path | None, launches: int = 0
+) -> str:
     """It writes to a path of its own, so the results that it is meant to explain stay as they are."""
     plain = re.sub(r"[^A-Za-z0-9_.=-]", "_", case_id)[:40]
     tag = plain if plain == case_id else f"{plain}-{xxhash.xxh32_hexdigest(case_id.encode())}"
@@ -23,6 +25,8 @@ def rerun_command(case_id: str, golden: Path, origin: Provenance | None, rules: 
             run += ["--backend", origin.backend]
             judge += ["--allow-backend", origin.backend]
         run += ["--kernels", origin.kernels] if origin.kernels else []
+        run += ["--ignore-limits"] if "--ignore-limits" in origin.versions else []
+    run += ["--repeat", str(launches - 1)] if launches > 2 else []  # one launch is the warm-up
     if tolerance := rules.tolerance:
         judge += ["--standard", tolerance.standard]
         judge += [

@@ -66,7 +66,8 @@ class Stage:
             source = held[0] if held else next(iter(group.files), None)
             origin = source.header.provenance if source else None
             baseline_path = self.baseline.path if self.baseline else None
-            details["rerun"] = rerun_command(case.id, self.golden.path, origin, self.rules, baseline_path)
+            launches = held[1].launches if held else 0
+            details["rerun"] = rerun_command(case.id, self.golden.path, origin, self.rules, baseline_path, launches)
         return CaseResult(
             id=case.id,
             op=case.op,

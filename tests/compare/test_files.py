@@ -219,3 +219,11 @@ def test_compare_loads_no_operator_and_no_slow_library(pair):
     code = "import sys, pipeline; assert pipeline.compare(*sys.argv[1:]).passed; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code, *pair], capture_output=True, text=True, check=True).stdout
     assert not {"torch", "ml_dtypes", "yaml", "jinja2", "pipeline.ops", "pipeline.suite"} & set(loaded.split())
+
+
+def test_the_rerun_command_launches_as_the_run_did(tmp_path):
+    def rerun(launches, **how):
+        return compared(tmp_path, [A], ([outcome(A, -VALUES, launches=launches)], how)).cases[0].rerun
+
+    assert "--ignore-limits --repeat 50 " in rerun(51, versions={"--ignore-limits": "on"})
+    assert "--" not in rerun(2)
