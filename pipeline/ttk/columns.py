@@ -18,8 +18,9 @@ from pipeline.ttk.row import Declared, Row, Shape, flat, nest
 
 _ATTRIBUTES = ("attributes", *(f"attributes{i}" for i in range(1, 10)))
 _SIDE = ("shapes", "dtypes", "formats", "ori_shapes", "ori_formats")
+_NOTES = ("network_name", "remark", "dump_file_prefix")  # they change no case
 _SHARED = (
-    *("testcase_name", "network_name", "remark", "priority", "is_enabled", "soc_series", "dump_file_prefix"),
+    *("testcase_name", "priority", "is_enabled", "soc_series", *_NOTES),
     *("input_data_ranges", "precision_tolerances", "absolute_precision", "output_dtypes", *_ATTRIBUTES),
     "allow_trivial",  # ours, as in suites
     "manual_xpu_binaries",  # TTK's baseline; ours is `compare --baseline`
@@ -44,7 +45,7 @@ _NOTHING = ("()", "[]", "None", "((None,None),)")
 
 def check_columns(columns: Sequence[str]) -> None:
     """Real files carry columns of their own, so only one that looks like a slip of the pen is refused."""
-    absent = KNOWN.difference(columns)
+    absent = KNOWN.difference(columns, _NOTES)
     for column in columns:
         if column not in KNOWN and (meant := get_close_matches(column, absent, n=1, cutoff=0.88)):
             raise FieldError(column, f"unknown column; did you mean {meant[0]!r}? If not, give it another name")

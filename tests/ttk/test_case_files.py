@@ -45,6 +45,7 @@ def clean(tmp_path):
         text([["Cases, by op_name"], [], HEADER, [""] * 9, *ROWS, HEADER, []]),
         text([[name.upper().replace("_", " ") for name in HEADER], *ROWS]),
         text([["", *row[::-1], ""] for row in (HEADER, *ROWS)]),
+        text([[*HEADER, "networkname"], *([*row, "x"] for row in ROWS)]),
         text().replace("True", "TRUE").replace("False", "0").replace("1e-05", "1.00E-05"),
     ],
 )
