@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -35,6 +36,7 @@ def load(file: Path) -> list[type[Operator]]:
         if name not in sys.modules:
             if str(file.parent) not in sys.path:
                 sys.path.append(str(file.parent))
+            _require_own_siblings(file)
             module = sys.modules[name] = ModuleType(name)
             module.__file__ = str(file)
             # Without bytecode files, for it or its siblings: they can hide an edit made within the same second.
@@ -98,8 +100,26 @@ def _is_private(relative: Path) -> bool:
 
 
 def _imports_pipeline(file: Path) -> bool:
-    with loading(f"plugin {file}"):
+    try:
         return b"pipeline" in file.read_bytes() and "pipeline" in _imports(file)
+    except (SyntaxError, ValueError, OSError):
+        return True  # loading it names the problem
+
+
+def _require_own_siblings(file: Path) -> None:
+    """Python has one module of a name, so of two plugins with a `utils.py` each, one would silently get the other's."""
+    files = [file]
+    for member in files:  # grows on the way
+        for name in sorted(_imports(member)):
+            places = (file.parent / name / "__init__.py", file.parent / f"{name}.py")
+            if (own := next(filter(Path.is_file, places), None)) and own not in files:
+                found = getattr(sys.modules.get(name) or find_spec(name), "__dict__", {})
+                used = Path(found.get("__file__") or found.get("origin") or own)
+                if not used.is_file() or any(map(used.is_relative_to, (sys.prefix, sys.base_prefix))):
+                    continue  # a library, which is meant: plugins have names such as `select.py`
+                if used.resolve() != own.resolve() and (used.stem != name or used.read_bytes() != own.read_bytes()):
+                    raise GoldenError(f"`import {name}` would give {used}, not {own}: rename one of them")
+                files.append(own)
 
 
 def _imports(file: Path) -> set[str]:

@@ -25,13 +25,17 @@ class Registry:
     def __init__(self, plugins: Sequence[Path] = ()) -> None:
         self._paths = [Path(path) for path in plugins]
         self._loaded: dict[str, type[Operator]] = {}
+        self._broken: list[str] = []
         self._files: dict[str, tuple[Path, ...]] = {}
 
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*BUILT_IN, *self._plugins, *self._installed]))
+        names = [*BUILT_IN, *self._plugins, *self._installed]
+        if self._broken:  # such a file costs only the names that no other defines, since any of those may be its own
+            raise GoldenError("; ".join(self._broken))
+        return list(dict.fromkeys(names))
 
     def __contains__(self, name: object) -> bool:
-        return name in BUILT_IN or name in self._plugins or name in self._installed
+        return name in BUILT_IN or name in self._plugins or name in self.names()
 
     def is_builtin(self, name: str) -> bool:
         return name in BUILT_IN
@@ -61,7 +65,7 @@ class Registry:
         if name in BUILT_IN:
             [operator] = plugin_files.operators_in(import_module(f"pipeline.ops.{name}.operator"))
             return operator
-        if name not in self._installed:
+        if name not in self.names():
             raise GoldenError(unknown("operator", name, self.names()))
         entry = self._installed[name]
         with plugin_files.loading(f"entry point {name} = {entry.value}"):
@@ -71,7 +75,12 @@ class Registry:
     def _plugins(self) -> dict[str, tuple[type[Operator], Path]]:
         found: dict[str, tuple[type[Operator], Path]] = {}
         for file in plugin_files.find(self._paths):
-            for operator in plugin_files.load(file):
+            try:
+                operators = plugin_files.load(file)
+            except GoldenError as problem:
+                self._broken.append(str(problem))
+                continue
+            for operator in operators:
                 if operator.name in BUILT_IN:
                     raise GoldenError(f"{file}: operator {operator.name!r} is built in; use --kernels or another name")
                 first, home = found.setdefault(operator.name, (operator, file))
