@@ -1,6 +1,7 @@
 """The golden of an operator that has only a `reference`: run it in float64, and in float32 to calibrate the bound."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from pipeline.dtypes import DTYPES, FLOAT32, FLOAT64, Array, DType, dtype_of, get_dtype
 from pipeline.errors import GoldenError, unknown
-from pipeline.ops.calibration import calibrate
+from pipeline.ops.calibration import calibrate, nudge
 from pipeline.ops.outputs import make_output
 from pipeline.records import Output
 from pipeline.tensors import Slot, Tensor, flatten
@@ -21,10 +22,12 @@ _COMPLEX_OF = {dtype.part: dtype for dtype in DTYPES.values() if dtype.part}
 
 def golden_from_reference(operator: "Operator", inputs: dict[str, Slot], accumulator: str) -> dict[str, Output]:
     exact = _run(operator, inputs, FLOAT64)
-    try:
+    working, nudged = {}, {}
+    with suppress(RuntimeError):  # torch refuses to mix float32 inputs with a reference's own float64 constants
         working = _run(operator, inputs, FLOAT32)
-    except RuntimeError:
-        working = {}  # torch refuses to mix float32 inputs with a reference's own float64 constants
+    if moved := nudge(inputs):
+        with suppress(Exception):  # it may insist on the very values, as of a mask
+            nudged = _run(operator, moved, FLOAT64)
     tensors = flatten(inputs).values()
     values = [tensor.values() for tensor in tensors]
     declared = operator.output_dtypes()
@@ -36,7 +39,7 @@ def golden_from_reference(operator: "Operator", inputs: dict[str, Slot], accumul
         usual = {"f": first_float, "c": _COMPLEX_OF.get(first_float, _COMPLEX_OF[FLOAT32])}.get(result.dtype.kind)
         dtype = get_dtype(declared.get(name.partition("/")[0]) or usual or dtype_of(result.dtype))
         details: dict[str, Any] = {"inputs": values, "accumulator": accumulator, "roundings": operator.roundings}
-        bound = calibrate(result, working.get(name), dtype, **details)
+        bound = calibrate(result, working.get(name), dtype, nudged=nudged.get(name), **details)
         # An output that is named after an input replaces it.
         outputs[name] = make_output(result, dtype, bound, overwrites=name if name in flatten(inputs) else None)
     return outputs
@@ -67,10 +70,16 @@ def _named(result: Any, names: tuple[str, ...]) -> dict[str, Array]:
         result = dict(zip(names, results, strict=True))
     arrays = {}
     for name, value in flatten(result).items():
-        detached = getattr(value, "detach", None)
-        arrays[name] = np.asarray(detached().resolve_conj() if detached else value)
+        arrays[name] = _as_array(value)
         if arrays[name].dtype.kind not in "biufc":
             raise GoldenError(f"the reference returned {type(value).__name__} for {name!r}, not an array of numbers")
     if not arrays:
         raise GoldenError("the reference returned nothing")
     return arrays
+
+
+def _as_array(value: Any) -> Array:
+    if not hasattr(value, "detach"):
+        return np.asarray(value)
+    narrow = value.is_floating_point() and value.element_size() < 4  # NumPy lacks most of these
+    return np.asarray((value.float() if narrow else value).detach().resolve_conj())

@@ -21,7 +21,7 @@ from pipeline.ttk.api_names import Api, resolve
 from pipeline.ttk.e2e import Invocation, convert, output_names, results_of
 from pipeline.ttk.expected import Returned, make_expected
 from pipeline.ttk.numpy_data import to_numpy, writable
-from pipeline.ttk.operator import RowOperator, Tensors, both_ways, float_values, seed_of
+from pipeline.ttk.operator import RowOperator, Tensors, both_ways, float_values, seed_of, when_nudged
 from pipeline.ttk.plugins import Plugin
 from pipeline.ttk.row import Declared, Row, deep_flat, flat, nest, present_names
 from pipeline.ttk.running import accepted, call_class, library_of, running, seed_globals
@@ -113,6 +113,9 @@ class E2eRow(RowOperator):
             if by_plugin
             else both_ways(lambda promote: self._run_api(inputs, promote), promote=True)
         )
+        nudged = when_nudged(
+            self._run_plugin if by_plugin else lambda moved: self._run_api(moved, bool(promoted)), inputs
+        )
 
         written = dict(zip(self._flat_names(self.written), self._members(inputs, self.written), strict=True))
         if len(plain or promoted) < len(written):
@@ -129,8 +132,9 @@ class E2eRow(RowOperator):
             tolerance = tolerance_for(self.row, i, dtype, stated)
             # In float64 a result can land on the other side of a step, so exact outputs keep the API's own precision.
             exact = not dtype.inexact or dtype.bits < 16 or tolerance.standard == "bitwise"
+            moved = None if nudged.get(i) is None else _shaped(nudged[i], old)
             outputs[name] = make_expected(
-                narrow, None if narrow and exact else wide, dtype, tolerance, values, name if old else None
+                narrow, None if narrow and exact else wide, moved, dtype, tolerance, values, name if old else None
             )
         return outputs
 

@@ -9,13 +9,14 @@ import numpy as np
 
 from pipeline.dtypes import FLOAT32, Array, DType, decode, dtype_of, rounded, spacing
 from pipeline.errors import GoldenError
-from pipeline.ops.calibration import calibrate
+from pipeline.ops.calibration import calibrate, is_cast, only_moves, usual_sizes
 from pipeline.ops.outputs import finite, make_bound, make_output
 from pipeline.records import Bound, Output
 from pipeline.tensors import Tensor
 from pipeline.tolerance import Tolerance
 
 _STEPS = 4.0  # roundoffs of its neighbours' size that a few steps in 16 bits may cost an element
+_MARGIN = 32.0  # over a float32 error that is inferred from a 16-bit one
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Returned:
 def make_expected(
     plain: Returned | None,
     promoted: Returned | None,
+    nudged: Returned | None,
     dtype: DType,
     tolerance: Tolerance,
     inputs: Sequence[Array],
@@ -64,7 +66,7 @@ def make_expected(
     other = plain if plain and best is not plain and plain.values.shape == best.values.shape else None
     if _misses_when_rounded(best.values, dtype, tolerance):
         best = Returned(rounded(best.values, dtype), dtype)
-    bound = _bound(best, other, dtype, inputs)
+    bound = _bound(best, other, nudged, dtype, inputs)
     return make_output(best.values, dtype, bound, tolerance=tolerance, overwrites=overwrites)
 
 
@@ -76,49 +78,47 @@ def _misses_when_rounded(values: Array, dtype: DType, tolerance: Tolerance) -> b
     return bool((finite(np.abs(rounded(values, dtype) - values)) > atol + rtol * np.abs(values)).any())
 
 
-def _bound(best: Returned, plain: Returned | None, dtype: DType, inputs: Sequence[Array]) -> Bound:
+def _bound(
+    best: Returned, plain: Returned | None, nudged: Returned | None, dtype: DType, inputs: Sequence[Array]
+) -> Bound:
     values, own = best.values, best.dtype.real
-    if not values.size:
+    if not values.size or is_cast(values, dtype, inputs):
         return Bound()
     coarse = own.kind == "float" and own.bits <= 16
     # A plugin may compute in float32 whatever it is given. Its two results then agree, and tell nothing of the error.
     wide = bool(finite(rounded(values, dtype) - values).any())
-    if not wide and not coarse and _only_moves(values, inputs):
+    if not wide and not coarse and only_moves(values, inputs):
         return Bound()
     working = plain.values if plain and wide and dtype.real is FLOAT32 and plain.dtype.real.bits >= 32 else None
-    if working is not None and not finite(working - values).any():
-        working = None
-    bound = calibrate(values, working, dtype, inputs=inputs)
+    comparable = nudged.values if nudged and not coarse and nudged.dtype is best.dtype else None
+    bound = calibrate(values, working, dtype, inputs=inputs, nudged=comparable)
+    if not coarse and not (plain and dtype.real.bits == 16):
+        return bound
 
-    size = finite(np.abs(values)).astype(np.float64)
+    size = finite(np.abs(values))
     if coarse and own.bits < 16:
         return make_bound(spacing(size, own) / 2, relative=bound.relative)
+    steps = _STEPS * (own if coarse else dtype.real).roundoff * usual_sizes(size, inputs)[0]
     if coarse:
-        return _widened(bound, size, own, math.inf, relative=own.roundoff)
-    if plain and dtype.real.bits == 16:
-        # The plugin's result at the kernel's own precision is right by definition, though it may round on the way.
-        beyond = finite(np.abs(plain.values - values)) - bound.relative * size - spacing(size, dtype) / 2
-        if (most := float(beyond.max())) > 0:
-            return _widened(bound, size, dtype.real, 2 * most)
-    return bound
+        return _widened(bound, steps, own, relative=own.roundoff)
+    # A kernel may round on the way as the plugin does at the kernel's precision. But a plugin that loses more than a
+    # few steps explain, as NumPy's bfloat16 sums do, is no model of a right kernel: it tells only what float32 loses.
+    assert plain
+    beyond = finite(np.abs(plain.values - values)) - size * (bound.relative + dtype.roundoff)
+    if (most := float(beyond.max())) <= 0:
+        return bound
+    room = steps + _underflow(dtype.real)
+    if (beyond > room).mean() > 0.01:
+        steps = steps * min(1, float((beyond / room).max()) * _MARGIN * FLOAT32.roundoff / dtype.roundoff)
+    return _widened(bound, np.minimum(steps, 2 * most), dtype.real)
 
 
-def _widened(bound: Bound, size: Array, own: DType, most: float, relative: float = 0.0) -> Bound:
-    """Add what steps in `own` may lose to cancellation, row by row and never more than `most`."""
-    axis = -1 if size.ndim and size.shape[-1] >= 64 else None
-    before = math.prod((factor.values() for factor in bound.factors), start=np.zeros_like(size) + bool(bound.factors))
-    steps = np.minimum(_STEPS * own.roundoff * size.mean(axis, keepdims=True), most)
-    underflow = 2.0**own.min_exponent * own.roundoff
-    return make_bound(np.max(before, axis, keepdims=True) + steps + underflow, relative=bound.relative + relative)
+def _widened(bound: Bound, steps: Array, own: DType, relative: float = 0.0) -> Bound:
+    """Add what steps in `own` may lose to cancellation."""
+    first, *others = [factor.values().astype(np.float64) for factor in bound.factors] or [np.zeros(())]
+    before = first * math.prod(factor.max() for factor in others)
+    return make_bound(before + steps + _underflow(own), relative=bound.relative + relative)
 
 
-def _only_moves(values: Array, inputs: Sequence[Array]) -> bool:
-    """Whether the values are all copies of input values or zero, as far as a sample shows."""
-    sample = values.flat[:: max(values.size // 256, 1)]
-    rest = sample[np.isfinite(sample) & (sample != 0)]
-    telling = np.unique(rest).size > 8  # a few values, such as a range's ends, may be there by chance
-    for array in inputs:
-        if rest.size and array.dtype.kind in "fc" and array.size:
-            ordered = np.sort(array, axis=None)
-            rest = rest[ordered.take(np.searchsorted(ordered, rest), mode="clip") != rest]
-    return telling and not rest.size
+def _underflow(dtype: DType) -> float:
+    return 2.0**dtype.min_exponent * dtype.roundoff

@@ -20,7 +20,7 @@ from pipeline.tensors import Slot, Tensor
 from pipeline.tolerance import Tolerance
 from pipeline.ttk.expected import Returned, make_expected
 from pipeline.ttk.numpy_data import PROMOTED, to_numpy
-from pipeline.ttk.operator import RowOperator, Tensors, both_ways, float_values, seed_of
+from pipeline.ttk.operator import RowOperator, Tensors, both_ways, float_values, seed_of, when_nudged
 from pipeline.ttk.plugins import Plugin
 from pipeline.ttk.row import Declared, Row, deep_flat, flat, flat_names, nest
 from pipeline.ttk.running import accepted, call_class, library_of, running
@@ -70,10 +70,12 @@ class KernelRow(RowOperator):
         declared, stated = flat(self.row.outputs), self.declared_tolerances()
         tolerances = {i: tolerance_for(self.row, i, _stored(each), stated) for i, each in enumerate(declared) if each}
         promoting = [i for i, tolerance in tolerances.items() if _wants_promotion(declared[i].dtype, tolerance)]
+        nudged: dict[int, Any] = {}
         if self.has_golden_files():
             results: Sequence[Sequence[Any]] = [list(map(_read, declared)), ()]
         else:
             results = both_ways(lambda promoted: self._run(inputs, promote=promoted), promote=bool(promoting))
+            nudged = when_nudged(lambda moved: self._run(moved, promote=bool(results[1])), inputs)
 
         tensors = dict(zip(flat_names(self.names, self.row.inputs), flat(list(inputs.values())), strict=True))
         values, outputs = float_values(inputs), {}
@@ -82,7 +84,8 @@ class KernelRow(RowOperator):
                 old = tensors.get(overwrites or "")
                 plain, promoted = (_shaped(run[i], declared[i], old) if run else None for run in results)
                 promoted, dtype = None if plain and i not in promoting else promoted, _stored(declared[i])
-                outputs[name] = make_expected(plain, promoted, dtype, tolerances[i], values, old and overwrites)
+                moved = _shaped(nudged.get(i), declared[i], old)
+                outputs[name] = make_expected(plain, promoted, moved, dtype, tolerances[i], values, old and overwrites)
                 _require_room(name, outputs[name], old)
         return outputs
 

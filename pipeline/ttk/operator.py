@@ -12,6 +12,7 @@ import xxhash
 
 from pipeline.dtypes import Array, DType, get_dtype
 from pipeline.errors import GoldenError
+from pipeline.ops.calibration import nudge
 from pipeline.ops.inputs import Constant, Fill, FromFile, Input, InputSlot, Uniform
 from pipeline.ops.operator import Draw, Operator
 from pipeline.params import Params
@@ -147,6 +148,13 @@ def both_ways(run: Callable[[bool], Sequence[Any]], *, promote: bool) -> tuple[S
     with suppress(Exception):
         return plain, run(True) if promote else ()
     return plain, ()
+
+
+def when_nudged(run: Callable[[dict[str, Slot]], Sequence[Any]], inputs: Mapping[str, Slot]) -> dict[int, Any]:
+    """A golden's results by index, if `auto` needs to see how they follow constant inputs."""
+    with suppress(Exception):  # it may insist on the very values, as of a mask
+        return dict(enumerate(run(moved))) if (moved := nudge(inputs)) else {}
+    return {}
 
 
 def _drawn_as(tensor: Declared) -> DType:

@@ -131,6 +131,38 @@ def test_a_broken_plugin_is_named(tmp_path, old, new, words):
         Registry([written(tmp_path / "rms.py", BLOCKS["python"].replace(old, new))]).names()
 
 
+def test_a_broken_file_costs_only_names_that_no_other_defines(tmp_path):
+    written(tmp_path / "rms.py", BLOCKS["python"])
+    written(tmp_path / "lacking.py", "import pipeline, no_such_module")
+    written(tmp_path / "typo.py", "import pipeline,")
+    registry = Registry([tmp_path])
+    assert registry.get("rms_norm") and registry.get("fft_c2c")
+    with pytest.raises(GoldenError, match=r"no_such_module.*typo\.py"):
+        registry.get("other")
+
+
+def test_a_plugin_never_gets_the_sibling_of_another(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for name, factor in (("a", 2), ("b", 2), ("c", 3)):
+        written(tmp_path / name / "same_name.py", f"FACTOR = {factor}")
+        written(
+            tmp_path / name / "select.py", "import select, same_name\n" + BLOCKS["python"].replace("rms_norm", name)
+        )
+    registry = Registry([tmp_path])
+    assert registry.get("a") and registry.get("b")
+    with pytest.raises(GoldenError, match=r"would give .*a/same_name\.py, not .*c/same_name\.py"):
+        registry.get("c")
+
+
+@pytest.mark.parametrize("precision", [torch.float32, torch.float64])
+def test_a_reference_may_pick_its_own_precision(precision):
+    inputs = {"x": Input((40, 500), "float32")}
+    case = golden(operator(lambda x: (x.to(precision) ** 2 - 1).cumsum(1), inputs, library="torch"), {})
+    assert passes(case, np.cumsum(case.inputs["x"].values() ** 2 - 1, 1)) and not passes(case, expected(case) * 1.001)
+    case = golden(operator(lambda x: x.to(precision).flip(1), inputs, library="torch"), {})
+    assert passes(case, expected(case)) and not passes(case, expected(case) * (1 + 2.0**-21))
+
+
 def test_an_installed_operator_needs_no_option(tmp_path, monkeypatch):
     written(tmp_path / "installed_norm.py", BLOCKS["python"])
     written(tmp_path / "norm-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: norm\nVersion: 1\n")
