@@ -20,6 +20,7 @@ from pipeline.store.data import DamagedFile, ReadInto, Stored, at_offset
 from pipeline.store.layout import FORMAT_VERSION, KINDS, MANIFEST, Kind, case_group, decoder, hdf5_type, root_digest
 
 _CHUNK_CACHE_BYTES = 32 << 20
+_METADATA_CACHE_BYTES = 1 << 20  # each dataset is opened once, and HDF5 takes ten times this in memory
 
 
 class Reader(Generic[CaseRecord]):
@@ -31,6 +32,9 @@ class Reader(Generic[CaseRecord]):
             self._hdf5 = opened.enter_context(_open(self.path))
             # The descriptor is HDF5's own, so both read the same file even if another takes its name.
             self._file = opened.enter_context(os.fdopen(os.dup(self._hdf5.id.get_vfd_handle()), "rb", buffering=0))
+            cache = self._hdf5.id.get_mdc_config()
+            cache.min_size = cache.initial_size = cache.max_size = _METADATA_CACHE_BYTES
+            self._hdf5.id.set_mdc_config(cache)
             self._check_identity(kind)
             self._refuse_links()
             provenance, plan, digest = (_attribute(self._hdf5, name) for name in ("provenance", "plan", "digest"))
@@ -80,12 +84,12 @@ class Reader(Generic[CaseRecord]):
         return bytes(h5py.Dataset(dataset)[0])
 
     def _attach(self, record: CaseRecord) -> CaseRecord:
-        group = case_group(record.id)
+        group, locate = case_group(record.id), self._locate
         for name, tensor in record.tensors().items():
             path = b"%b/%b" % (group, name.encode())
             # Not the tensor itself, which would make a reference cycle for the collector to chase.
-            locate = partial(self._locate, path, tensor.dtype.storage, tensor.bits_shape)
-            cast(Stored, tensor.data).attach(self.path, path, tensor.nbytes, locate)
+            described = partial(locate, path, tensor.dtype.storage, tensor.bits_shape)
+            cast(Stored, tensor.data).attach(self.path, path, tensor.nbytes, described)
         return record
 
     def _locate(self, name: bytes, storage: np.dtype[Any], shape: tuple[int, ...]) -> ReadInto:

@@ -31,6 +31,17 @@ def test_a_kernel_returns_its_output_or_fills_a_buffer(bench):
     assert bench.verdicts()["fills"].kernel == "kernels.py:fills"
 
 
+def test_an_unwritten_output_does_not_pass_for_a_golden_of_nan(bench):
+    nans = tensor(np.full(8, np.nan))
+    bench.cases(*(case(name, {"x": nans}, {"y": output(nans)}) for name in ("computes", "idles")))
+    bench.code("""
+        def computes(x, y): torch.mul(x, 2, out=y)
+        def idles(x, y): pass
+    """)
+    bench.exec(in_process=True)
+    assert bench.statuses() == {"computes": "pass", "idles": "fail"}
+
+
 def test_a_wrong_shape_or_dtype_is_stored_as_it_is(bench):
     bench.cases(doubling("shape"), doubling("dtype"))
     bench.code("""

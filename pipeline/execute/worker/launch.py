@@ -10,7 +10,7 @@ from pipeline.errors import GoldenError
 from pipeline.execute.messages import Job
 from pipeline.execute.worker.backends import Backend
 from pipeline.execute.worker.kernels import Kernel
-from pipeline.execute.worker.transfer import Buffer, download
+from pipeline.execute.worker.transfer import Buffer, download, is_unwritten
 from pipeline.tensors import Tensor, flatten
 
 # CANN pads every allocation so that its own kernels may move whole blocks of this many bytes.
@@ -58,6 +58,8 @@ def launch(job: Job, kernel: Kernel, backend: Backend, device_type: str) -> Laun
         for name, buffer in (inputs | ours).items()
         for violation in buffer.damage(name, may_change=name in may_change, alignment=alignment)
     ]
+    # Its NaN would match a golden that is all NaN.
+    violations += [f"{name} was never written" for name, tensor in outputs.items() if is_unwritten(tensor)]
     return Launch(outputs, violations, milliseconds)
 
 

@@ -42,6 +42,14 @@ def sentinel(dtype: DType) -> int:
     return 0x8080 if dtype.tapered or dtype.name.endswith("fnuz") else 0xFFFF
 
 
+def is_unwritten(tensor: Tensor) -> bool:
+    """Whether every element is the sentinel's own NaN, which no arithmetic gives."""
+    if not (tensor.dtype.inexact and tensor.dtype.itemsize > 1 and tensor.size):
+        return False
+    words, pattern = tensor.data.whole().view(np.uint16), sentinel(tensor.dtype)
+    return bool(words[0] == pattern and (words == pattern).all())
+
+
 def filled(nbytes: int, pattern: int) -> torch.Tensor:
     host = _host_bytes(nbytes)
     _fill(host.numpy(), pattern)
