@@ -16,6 +16,9 @@ import xxhash
 from pipeline.errors import GoldenError
 from pipeline.ops.operator import Operator
 
+_MODULE_PREFIX = "npu_golden_plugin_"
+_on_path: set[Path] = set()  # the plugin folders that we added to `sys.path`
+
 
 def find(paths: Sequence[Path]) -> list[Path]:
     """The files that import `pipeline`. Others, such as TTK's plugins, must not be executed here."""
@@ -28,14 +31,27 @@ def find(paths: Sequence[Path]) -> list[Path]:
     return [file for file in dict.fromkeys(file.resolve() for file in files) if _imports_pipeline(file)]
 
 
+def forget_others(files: Sequence[Path]) -> None:
+    """Undo the loading of plugins from other folders, whose modules would shadow these files' own in a notebook."""
+    for folder in _on_path - {file.parent for file in files}:
+        _on_path.remove(folder)
+        sys.path[:] = [entry for entry in sys.path if entry != str(folder)]
+        for name, module in list(sys.modules.items()):
+            if (file := getattr(module, "__dict__", {}).get("__file__")) and Path(file).is_relative_to(folder):
+                top = Path(file).relative_to(folder).parts[0].removesuffix(".py")
+                if name.partition(".")[0] == top != "pipeline" or name.startswith(_MODULE_PREFIX):
+                    del sys.modules[name]
+
+
 def load(file: Path) -> list[type[Operator]]:
     with loading(f"plugin {file}"):
         source = file.read_bytes()
         # Named by content, so that an operator pickled in one process is found in another, whatever the path there.
-        name = f"npu_golden_plugin_{xxhash.xxh3_64_hexdigest(source)}"
+        name = f"{_MODULE_PREFIX}{xxhash.xxh3_64_hexdigest(source)}"
         if name not in sys.modules:
             if str(file.parent) not in sys.path:
                 sys.path.append(str(file.parent))
+                _on_path.add(file.parent)
             _require_own_siblings(file)
             module = sys.modules[name] = ModuleType(name)
             module.__file__ = str(file)

@@ -74,7 +74,9 @@ class Registry:
     @cached_property
     def _plugins(self) -> dict[str, tuple[type[Operator], Path]]:
         found: dict[str, tuple[type[Operator], Path]] = {}
-        for file in plugin_files.find(self._paths):
+        if files := plugin_files.find(self._paths):
+            plugin_files.forget_others(files)
+        for file in files:
             try:
                 operators = plugin_files.load(file)
             except GoldenError as problem:

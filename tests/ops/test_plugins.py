@@ -154,6 +154,13 @@ def test_a_plugin_never_gets_the_sibling_of_another(tmp_path, monkeypatch):
         registry.get("c")
 
 
+def test_a_later_call_gets_its_own_plugins_sibling(tmp_path):
+    for factor in (2, 3, 2):
+        written(tmp_path / str(factor) / "own_factor.py", f"FACTOR = {factor}")
+        plugin = written(tmp_path / str(factor) / "norm.py", "from own_factor import FACTOR\n" + BLOCKS["python"])
+        assert factor == sys.modules[Registry([plugin]).get("rms_norm").__module__].FACTOR
+
+
 @pytest.mark.parametrize("precision", [torch.float32, torch.float64])
 def test_a_reference_may_pick_its_own_precision(precision):
     inputs = {"x": Input((40, 500), "float32")}
