@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -46,6 +46,17 @@ def parallel_map(work: Callable[[Item], Result], items: Sequence[Item], *, most:
         return list(pool.map(alone, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def run_together(tasks: Sequence[Callable[[], None]], *, abort: Callable[[], None]) -> None:
+    """Each task in a thread of its own. After an error or Ctrl-C, `abort` must make the others end."""
+    with ThreadPoolExecutor(len(tasks)) as threads:
+        try:
+            for ended in wait([threads.submit(task) for task in tasks], return_when=FIRST_EXCEPTION).done:
+                ended.result()
+        except BaseException:
+            abort()
+            raise
 
 
 def ranges(size: int, step: int, start: int = 0) -> list[tuple[int, int]]:

@@ -23,6 +23,10 @@ class Status(str, Enum):
     SKIPPED = "skipped"
     PASS = "pass"
 
+    @property
+    def harmless(self) -> bool:
+        return self in (Status.PASS, Status.SKIPPED)
+
 
 Number = int | float | str  # text for what strict JSON lacks: complex numbers, nan and inf
 
@@ -132,7 +136,7 @@ class CaseResult(Result, frozen=True, kw_only=True):
 
     @property
     def blocking(self) -> bool:
-        return self.status not in (Status.PASS, Status.SKIPPED) and self.known_failure is None
+        return not self.status.harmless and self.known_failure is None
 
 
 class FileInfo(Result, frozen=True, kw_only=True):

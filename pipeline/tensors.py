@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import xxhash
@@ -165,8 +165,11 @@ class Tensor(Struct, frozen=True, omit_defaults=True):
 Slot = Tensor | list[Tensor | None] | None
 
 
-def flatten(slots: Mapping[str, Slot]) -> dict[str, Tensor]:
-    """Every tensor that is present, with the members of a list `x` named `x/0`, `x/1`, ..."""
+Member = TypeVar("Member")
+
+
+def flatten(slots: Mapping[str, Member | list[Member | None] | None]) -> dict[str, Member]:
+    """Every tensor or input that is present, with the members of a list `x` named `x/0`, `x/1`, ..."""
     flat: dict[str, Any] = {}
     for name, slot in slots.items():
         flat |= {f"{name}/{i}": member for i, member in enumerate(slot)} if isinstance(slot, list) else {name: slot}

@@ -8,7 +8,7 @@ from typing import get_args
 
 from msgspec import structs
 
-from pipeline.chips import parse_chip
+from pipeline.chips import parse_chip, require_backend
 from pipeline.errors import GoldenError, unknown
 from pipeline.exchange.exporting import Exported, export_cases
 from pipeline.exchange.files import Format
@@ -18,8 +18,6 @@ from pipeline.provenance import provenance
 from pipeline.records import Header, Plan
 from pipeline.selection import EVERYTHING, Selection
 from pipeline.store import GOLDEN, OUTPUTS, Reader, Writer
-
-_BACKENDS = ("ascend", "cpu", "cuda")
 
 
 def export(
@@ -99,8 +97,7 @@ def import_(
 
 
 def _chip(backend: str, chip: str | None) -> str:
-    if backend not in _BACKENDS:
-        raise GoldenError(unknown("backend", backend, _BACKENDS))
+    require_backend(backend)
     if backend == "ascend":
         if chip is None:
             raise GoldenError("say which chip ran the kernel: --chip a2, a3 or 950")

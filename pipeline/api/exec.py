@@ -10,7 +10,8 @@ from msgspec import structs
 
 from pipeline.api import stored
 from pipeline.api.paths import Paths, as_paths
-from pipeline.errors import GoldenError, unknown
+from pipeline.chips import require_backend
+from pipeline.errors import GoldenError
 from pipeline.execute.messages import Setup
 from pipeline.execute.resume import finished
 from pipeline.execute.schedule import Indices, Pool, open_pool
@@ -19,8 +20,6 @@ from pipeline.provenance import provenance
 from pipeline.records import GoldenCase, Header, Outcome, Plan, Provenance
 from pipeline.selection import EVERYTHING, Selection, ids_digest, take_shard
 from pipeline.store import GOLDEN, OUTPUTS, DamagedFile, Reader, Writer
-
-BACKENDS = ("ascend", "cpu", "cuda")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,8 +155,7 @@ def exec(
 
 
 def _check(setup: Setup, devices: Indices, ray: str | None) -> None:
-    if setup.backend not in BACKENDS:
-        raise GoldenError(unknown("backend", setup.backend, BACKENDS))
+    require_backend(setup.backend)
     if not setup.timeout > 0:
         raise GoldenError(f"--timeout must be a positive number of seconds, not {setup.timeout}")
     if setup.repeat < 1:

@@ -14,7 +14,6 @@ from pipeline.api.stored import copy, named, selected
 from pipeline.compare.previous import read_report
 from pipeline.errors import GoldenError
 from pipeline.records import Exact, GoldenCase, Outcome
-from pipeline.results import Status
 from pipeline.selection import EVERYTHING, Selection
 from pipeline.store import GOLDEN, OUTPUTS, Kind, Reader, Writer
 
@@ -93,8 +92,7 @@ def _write(parts: Sequence[_Part], *, reading: Sequence[str | Path], force: bool
 def _failed_in_report(report: str | Path, golden: Reader[GoldenCase]) -> set[str]:
     if not (cases := read_report(report)):
         raise GoldenError(f"{report} judges no case: its comparison could not be done")
-    harmless = (Status.PASS, Status.SKIPPED)
-    return {named(golden, case.id).id for case in cases if case.status not in harmless and case.known_failure is None}
+    return {named(golden, case.id).id for case in cases if not case.status.harmless and case.known_failure is None}
 
 
 def _failing(golden: Reader[GoldenCase], files: Sequence[Reader[Outcome]], plugins: Paths) -> set[str]:

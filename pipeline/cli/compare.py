@@ -1,4 +1,3 @@
-import os
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -89,6 +88,6 @@ def report(job: Callable[..., "Comparison"], inputs: Iterable[Path], *, verbose:
         write_reports(Comparison(cases=[], problems=[str(error) or type(error).__name__]), **paths, reading=reading)
         raise
     write_reports(comparison, **paths, reading=reading)
-    color = bool(sys.stdout and sys.stdout.isatty()) and not os.environ.get("NO_COLOR")
+    color = bool(sys.stdout and sys.stdout.isatty())
     click.echo(render(comparison, color=color, verbose=verbose))
     raise SystemExit(not comparison.passed)

@@ -16,7 +16,6 @@ _ERROR_GROWTH = 3
 _TIME_GROWTH, _TIME_NOISE_MS = 1.5, 0.05
 
 _KINDS = ("newly_failing", "newly_fixed", "larger_error", "slower")
-_HARMLESS = (Status.PASS, Status.SKIPPED)
 
 
 class ReportedOutput(Struct):
@@ -62,8 +61,8 @@ def since(comparison: Comparison, path: Path | str) -> Comparison:
 def _changes(case: CaseResult, before: ReportedCase | None) -> Iterator[Change]:
     change = partial(Change, id=case.id, backend=case.backend, chip=case.chip)
     history = f"was {before.status.value if before else 'not there'}, now {case.status.value}"
-    failed_before = before is not None and before.status not in _HARMLESS
-    if case.status not in _HARMLESS and not failed_before:
+    failed_before = before is not None and not before.status.harmless
+    if not case.status.harmless and not failed_before:
         yield change(kind="newly_failing", message=history)
     elif case.status is Status.PASS and failed_before:
         yield change(kind="newly_fixed", message=history)

@@ -1,16 +1,14 @@
 """One tensor in one .bin or .npy file."""
 
 import math
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Literal
 
 import numpy as np
 
 from pipeline.dtypes import DType
 from pipeline.errors import GoldenError
+from pipeline.files import replacing
 from pipeline.suite.files import map_input
 from pipeline.tensors import Tensor
 
@@ -42,18 +40,6 @@ def read_tensor(path: Path, dtype: DType, shape: tuple[int, ...]) -> Tensor:
     packed = np.fromfile(path, np.uint8)
     nibbles = np.stack([packed & 0xF, packed >> 4], axis=-1).reshape(-1)
     return Tensor.from_bits(nibbles[: math.prod(shape)].reshape(shape), dtype)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file under its final name is whole."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _packs(dtype: DType, format: str) -> bool:

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import msgspec
 
+from pipeline.chips import not_for
 from pipeline.errors import GoldenError
 from pipeline.exchange.exporting import is_as_exported
-from pipeline.exchange.files import read_tensor, replacing
+from pipeline.exchange.files import read_tensor
 from pipeline.exchange.manifest import MANIFEST, CaseEntry, describe_case, read_manifest
+from pipeline.files import replacing
 from pipeline.records import GoldenCase, Outcome
 from pipeline.store import Reader
 
@@ -59,8 +61,8 @@ class Export:
         outcome = partial(
             Outcome, id=case.id, op=case.op, inputs_digest=entry.inputs_digest, kernel=kernel, device=device
         )
-        if only_for and case.products and only_for not in case.products:
-            return outcome(status="skipped", reason=f"the case is for {', '.join(case.products)}, not {only_for}")
+        if only_for and (reason := not_for(only_for, case.products)):
+            return outcome(status="skipped", reason=reason)
         try:
             self._require_fresh(entry)
             result = {

@@ -11,7 +11,8 @@ import msgspec
 from msgspec import Struct
 
 from pipeline.errors import GoldenError
-from pipeline.exchange.files import Format, file_bytes, replacing
+from pipeline.exchange.files import Format, file_bytes
+from pipeline.files import replacing
 from pipeline.records import GoldenCase, Output
 from pipeline.tensors import Tensor, View, flatten
 

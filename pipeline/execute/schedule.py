@@ -3,7 +3,6 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from queue import SimpleQueue
@@ -14,6 +13,7 @@ from msgspec import structs
 from pipeline.errors import GoldenError
 from pipeline.execute.device import NOT_RUN, Device
 from pipeline.execute.messages import Identity, Job, Setup
+from pipeline.parallel import run_together
 from pipeline.records import GoldenCase, Outcome
 
 Indices = Sequence[int] | Literal["all"]
@@ -68,16 +68,13 @@ class Pool:
     def _together(self, tasks: Sequence[Callable[[], None]]) -> None:
         if len(tasks) == 1:  # debuggers want the main thread
             tasks[0]()
-            return
-        with ThreadPoolExecutor(len(tasks)) as threads:
-            try:
-                for ended in wait([threads.submit(task) for task in tasks], return_when=FIRST_EXCEPTION).done:
-                    ended.result()
-            except BaseException:
-                self._stopping.set()
-                for device in self._devices:
-                    device.kill()
-                raise
+        else:
+            run_together(tasks, abort=self._abort)
+
+    def _abort(self) -> None:
+        self._stopping.set()
+        for device in self._devices:
+            device.kill()
 
 
 class _Dispatch:

@@ -3,7 +3,7 @@
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from pipeline.generate.golden import compute, failure
 from pipeline.ops.registry import Registry
-from pipeline.parallel import cores, single_threaded
+from pipeline.parallel import cores, run_together, single_threaded
 from pipeline.records import GoldenCase
 from pipeline.suite.case import Case
 from pipeline.workers import Worker, WorkerFailure
@@ -129,13 +129,9 @@ def _side_by_side(
             return waiting.popleft()
         return None
 
-    with ThreadPoolExecutor(len(computes)) as pool:
-        try:
-            lanes = [pool.submit(lane, compute_one) for compute_one in computes]
-            for finished in wait(lanes, return_when=FIRST_EXCEPTION).done:
-                finished.result()
-        except BaseException:
-            waiting.clear()
-            for end in abort:
-                end()
-            raise
+    def stop() -> None:
+        waiting.clear()
+        for end in abort:
+            end()
+
+    run_together([partial(lane, compute_one) for compute_one in computes], abort=stop)

@@ -12,8 +12,8 @@ import xxhash
 
 import pipeline
 from pipeline.ops.inputs import FromFile, Input
-from pipeline.suite.case import Case, members
-from pipeline.tensors import SPAN_BYTES
+from pipeline.suite.case import Case
+from pipeline.tensors import SPAN_BYTES, flatten
 
 _LIBRARIES = ("numpy", "ml_dtypes", "en_dtypes")  # all that a built-in golden computes with
 
@@ -59,7 +59,7 @@ class FileDigests:
 
 
 def input_files(case: Case) -> Iterator[Path]:
-    for name, wanted in members({} if case.error else case.operator.inputs()):
+    for name, wanted in flatten({} if case.error else case.operator.inputs()).items():
         if isinstance(wanted, Input) and isinstance(fill := case.filled(name, wanted).fill, FromFile):
             yield fill.path
 

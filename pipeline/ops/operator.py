@@ -11,7 +11,7 @@ from pipeline.ops.inputs import Input, InputSlot
 from pipeline.ops.reference import golden_from_reference
 from pipeline.params import Params
 from pipeline.records import Output
-from pipeline.tensors import Slot, Tensor
+from pipeline.tensors import Slot, Tensor, flatten
 
 # Fills one more tensor from the case's seed and a name.
 Draw = Callable[[str, Input], Tensor]
@@ -62,9 +62,8 @@ class Operator(ABC):
         return None
 
     def input_bytes(self) -> int:
-        slots = self.inputs().values()
-        tensors = [tensor for slot in slots for tensor in (slot if isinstance(slot, list) else [slot]) if tensor]
-        return sum(math.prod(tensor.shape) * get_dtype(tensor.dtype).itemsize for tensor in tensors)
+        tensors: dict[str, Input | Tensor] = flatten(self.inputs())
+        return sum(math.prod(tensor.shape) * get_dtype(tensor.dtype).itemsize for tensor in tensors.values())
 
     def golden_bytes(self) -> int:
         """About how much the expected outputs and their bounds take in the file."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.errors import GoldenError
+from pipeline.files import replacing
 
 if TYPE_CHECKING:
     from pipeline.results import Comparison
@@ -74,9 +75,5 @@ def _write(path: Path, report: bytes) -> None:
         path.write_bytes(report)
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    try:
-        partial.write_bytes(report)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as file:
+        file.write(report)

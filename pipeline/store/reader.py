@@ -15,6 +15,7 @@ from h5py import h5a, h5d, h5l, h5t, h5z
 from pipeline.boxes import boxes
 from pipeline.dtypes import Array
 from pipeline.errors import GoldenError
+from pipeline.files import require_file
 from pipeline.records import CaseRecord, Header, Plan, Provenance
 from pipeline.store.data import DamagedFile, ReadInto, Stored, at_offset
 from pipeline.store.layout import FORMAT_VERSION, KINDS, MANIFEST, Kind, case_group, decoder, hdf5_type, root_digest
@@ -123,8 +124,7 @@ def kind_of(path: Path | str) -> Kind[Any]:
 
 
 def _open(path: Path) -> h5py.File:
-    if not path.is_file():
-        raise GoldenError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
+    require_file(path)
     if not os.access(path, os.R_OK):
         raise GoldenError(f"{path}: no permission to read it")
     if not h5py.is_hdf5(path):

@@ -1,15 +1,14 @@
 """A validated case, ready for `gen`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from pipeline.ops.inputs import Fill, Input, InputSlot
+from pipeline.ops.inputs import Fill, Input
 from pipeline.ops.operator import Operator
 from pipeline.params import Params
 from pipeline.records import Overflow, Subnormals
-from pipeline.tensors import Tensor
 from pipeline.tolerance import Tolerance
 
 
@@ -54,12 +53,3 @@ class Case:
         """The input of this flat name, with the suite's fill for it or for its list."""
         fill = self.fills.get(name) or self.fills.get(name.partition("/")[0])
         return replace(wanted, fill=fill) if fill else wanted
-
-
-def members(slots: Mapping[str, InputSlot]) -> Iterator[tuple[str, Input | Tensor]]:
-    """Every input that is present, by flat name: the members of a list `x` are `x/0`, `x/1`, ..."""
-    for name, slot in slots.items():
-        if isinstance(slot, list):
-            yield from ((f"{name}/{i}", member) for i, member in enumerate(slot) if member is not None)
-        elif slot is not None:
-            yield name, slot

@@ -7,12 +7,12 @@ import numpy as np
 
 from pipeline.dtypes import Array, DType
 from pipeline.errors import GoldenError
+from pipeline.files import require_file
 
 
 def map_input(path: Path, dtype: DType, shape: tuple[int, ...]) -> Array:
     """The file's bits, checked against the input but not yet read. Nothing is cast or reshaped to fit."""
-    if not path.is_file():
-        raise GoldenError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
+    require_file(path)
     try:
         return (_map_npy if path.suffix.lower() == ".npy" else _map_raw)(path, dtype, shape)
     except (OSError, ValueError, TypeError, EOFError) as error:

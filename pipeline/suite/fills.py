@@ -8,9 +8,9 @@ from pipeline.dtypes import DType, get_dtype
 from pipeline.errors import GoldenError, unknown
 from pipeline.ops.inputs import Constant, Fill, FromFile, Input, Normal, Uniform
 from pipeline.ops.operator import Operator
-from pipeline.suite.case import members
 from pipeline.suite.document import Node
 from pipeline.suite.files import map_input
+from pipeline.tensors import flatten
 
 _OPTIONS = {"normal": ("mean", "std"), "uniform": ("low", "high", "specials"), "constant": ("value",)}
 
@@ -31,7 +31,7 @@ def read_fill(name: str, node: Node, operator: Operator, folder: Path) -> Fill:
 
 def _targets(name: str, node: Node, operator: Operator) -> list[Input]:
     slots = operator.inputs()
-    present = dict(members(slots))
+    present = flatten(slots)
     named = [tensor for flat, tensor in present.items() if name in (flat, flat.partition("/")[0])]
     if targets := [tensor for tensor in named if isinstance(tensor, Input)]:
         return targets

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from pipeline.dtypes import get_dtype
 from pipeline.errors import FieldError, GoldenError
+from pipeline.ops.inputs import Input
 from pipeline.ops.operator import Operator
-from pipeline.suite.case import members
+from pipeline.tensors import Tensor, flatten
 
 MAX_FILE_BYTES = 32 << 20
 MAX_CASES = 100_000  # and items in any list
@@ -38,7 +39,8 @@ def check_case_count(count: int, where: object) -> None:
 
 def check_tensors(operator: Operator) -> None:
     """The field of an error is the input's name."""
-    for name, tensor in members(operator.inputs()):
+    tensors: dict[str, Input | Tensor] = flatten(operator.inputs())
+    for name, tensor in tensors.items():
         if len(tensor.shape) > MAX_RANK:
             raise FieldError(name, f"{len(tensor.shape)} axes are more than the limit of {MAX_RANK}")
         if math.prod(tensor.shape) * get_dtype(tensor.dtype).itemsize > MAX_TENSOR_BYTES:

@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from pipeline.boxes import row_major
 from pipeline.errors import FieldError, GoldenError
 from pipeline.tensors import View
 from pipeline.ttk import fields
@@ -210,7 +211,7 @@ def _e2e(row: Row, columns: _Cells) -> Row:
 
 def _viewed(tensor: Declared, storage: Shape | None, strides: Shape | None, offset: int | None) -> Declared:
     shape = tensor.shape
-    dense = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    dense = row_major(shape)
     view = View(shape, strides or dense, offset or 0)
     if len(view.strides) != len(shape):
         raise FieldError("tensor_view_strides", f"{strides} does not have the rank of the shape {shape}")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from pipeline.boxes import row_major
 from pipeline.compare.diagnosis.evidence import Evidence, Lookup
 from pipeline.compare.wording import axis_names
 from pipeline.dtypes import Array, decode
@@ -55,7 +56,7 @@ def reversed_(evidence: Evidence) -> Finding | None:
 
 def shifted(evidence: Evidence) -> Finding | None:
     shape, names = evidence.output.shape, axis_names(evidence.output)
-    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    strides = row_major(shape)
 
     def moves() -> Iterator[tuple[str, Move]]:
         offsets = _likely_offsets(evidence)

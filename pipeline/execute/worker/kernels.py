@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal
 
-from pipeline.chips import CHIPS
+from pipeline.chips import CHIPS, not_for
 from pipeline.errors import GoldenError, unknown
 from pipeline.execute import cann
 from pipeline.execute.messages import Job, Setup
@@ -52,8 +52,8 @@ class Kernels:
 
     def unsupported(self, job: Job, chip: str) -> str | None:
         """Why the case must not be launched on this Ascend chip."""
-        if job.products and chip not in job.products:
-            return f"the case is for {', '.join(job.products)}, not {chip}"
+        if reason := not_for(chip, job.products):
+            return reason
         origin = self._origin(job.op)
         if origin == "vendor" and chip not in CHIPS:
             return f"the vendor's kernel is known only on {', '.join(CHIPS)}, not {chip}"

@@ -3,12 +3,12 @@
 Only bytes go up, and the type is put on afterwards. No device cast is involved, which complex32 does not have.
 """
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 
+from pipeline.boxes import row_major
 from pipeline.dtypes import DTYPES, Array, DType
 from pipeline.errors import GoldenError
 from pipeline.execute.messages import OutputSpec
@@ -88,7 +88,7 @@ class Buffer:
             _fill(host[self._stop :], sentinel(content.dtype))
         self._guards = host[: self._start].tobytes(), host[self._stop :].tobytes()
         self._bytes = staged.to(device)
-        shape, strides, offset = content.shape, _row_major(content.shape), 0
+        shape, strides, offset = content.shape, row_major(content.shape), 0
         if self._input and (view := self._input.view):
             shape, strides, offset = view.shape, view.strides, view.offset
         first = offset + self._start // content.dtype.itemsize
@@ -130,7 +130,3 @@ def download(tensor: torch.Tensor, declared: DType) -> Tensor:
     if dtype.library != "numpy":
         host = host.view(_CARRIERS[dtype.itemsize])
     return Tensor(dtype, tuple(host.shape), InMemory(np.ascontiguousarray(host.numpy()).reshape(-1).view(np.uint8)))
-
-
-def _row_major(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -10,7 +10,7 @@ from types import ModuleType
 
 import xxhash
 
-from pipeline.errors import GoldenError
+from pipeline.files import require_file
 from pipeline.ops.plugins import loading
 
 _HASHED_BYTES = 64 << 20  # a larger library counts by its size and its first part
@@ -18,8 +18,7 @@ _HASHED_BYTES = 64 << 20  # a larger library counts by its size and its first pa
 
 def load_file(path: Path) -> ModuleType:
     """Import it as a script would run, beside its siblings, and from source: bytecode may miss a quick edit."""
-    if not path.is_file():
-        raise GoldenError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
+    require_file(path)
     path = path.resolve()
     module = sys.modules["golden_kernels"] = ModuleType("golden_kernels")
     module.__file__, module.__loader__ = str(path), SourceFileLoader(module.__name__, str(path))
