@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import xxhash
 
@@ -69,14 +69,14 @@ def load(file: Path) -> list[type[Operator]]:
 
 def operators_in(module: ModuleType) -> list[type[Operator]]:
     """The operators that a module defines. A class without a `name` is a base for others."""
-    classes = [member for member in vars(module).values() if inspect.isclass(member) and issubclass(member, Operator)]
+    classes = [member for member in vars(module).values() if _is_operator(member)]
     own = [member for member in dict.fromkeys(classes) if member.__module__ == module.__name__]
     return [as_operator(member) for member in own if "name" in vars(member)]
 
 
 def as_operator(kind: Any) -> type[Operator]:
     """Check a class, and make it and its bases dataclasses where their author left that out."""
-    if not (inspect.isclass(kind) and issubclass(kind, Operator)):
+    if not _is_operator(kind):
         raise GoldenError(f"{kind!r} is not a subclass of pipeline.ops.Operator")
     if inspect.isabstract(kind):
         raise GoldenError(f"{kind.__name__} must define {', '.join(sorted(kind.__abstractmethods__))}")
@@ -109,6 +109,11 @@ def loading(what: str) -> Iterator[None]:
         raise GoldenError(f"{what}: {problem}") from None
     except (Exception, SystemExit) as problem:
         raise GoldenError(f"{what} cannot be loaded: {type(problem).__name__}: {problem}") from None
+
+
+def _is_operator(member: object) -> bool:
+    """Asks the member's own type, because on Python 3.10 an alias such as `NDArray[Any]` claims to be a class."""
+    return issubclass(type(member), type) and issubclass(cast(type, member), Operator)
 
 
 def _is_private(relative: Path) -> bool:

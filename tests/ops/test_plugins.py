@@ -179,3 +179,8 @@ def test_an_installed_operator_needs_no_option(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     assert Registry().build("rms_norm", {"rows": 1, "hidden": 2, "dtype": "fp16"}).hidden == 2
     assert Registry().files("rms_norm") == (tmp_path / "installed_norm.py",)
+
+
+def test_a_type_alias_in_a_plugin_is_no_operator(tmp_path):
+    aliases = "from numpy.typing import NDArray\nArray, Sizes = NDArray[float], list[int]\n"
+    assert Registry([written(tmp_path / "own.py", aliases + BLOCKS["python"])]).get("rms_norm").name == "rms_norm"
