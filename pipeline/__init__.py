@@ -18,22 +18,18 @@ if TYPE_CHECKING:
     from pipeline.api.merge import merge as merge
     from pipeline.api.run import run as run
     from pipeline.api.show import show as show
-    from pipeline.errors import GoldenError as GoldenError
-    from pipeline.selection import Selection as Selection
+    from pipeline.core.errors import GoldenError as GoldenError
+    from pipeline.core.selection import Selection as Selection
 else:
     # Names load on first use, so that `golden --help` does not wait for NumPy.
     _COMMANDS = ("audit", "compare", "doctor", "exec", "extract", "gen", "load", "merge", "run", "show")
     _HOMES = {name: f"api.{name}" for name in _COMMANDS} | {
         "export": "api.exchange",
         "import_": "api.exchange",
-        "GoldenError": "errors",
-        "Selection": "selection",
+        "GoldenError": "core.errors",
+        "Selection": "core.selection",
     }
     __all__ = sorted(_HOMES)
-
-    # A package binds its name here only on its first import. Do that now and free the name for the function.
-    import_module("pipeline.compare")
-    del globals()["compare"]
 
     def __getattr__(name):
         if name not in _HOMES:

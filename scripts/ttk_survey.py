@@ -1,7 +1,7 @@
 """Count how much of a checkout of hicann/ops-nn works here: `python scripts/ttk_survey.py PATH`.
 
 Every kernel row is parsed. Those in scope are generated, in memory. For each operator, a few of them are then checked
-against a direct call of the plugin, which shares no code with `pipeline.ttk`, and judged with a planted fault.
+against a direct call of the plugin, which shares no code with `pipeline.sources.ttk`, and judged with a planted fault.
 """
 
 import argparse
@@ -20,18 +20,18 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.compare.case import judge_case
-from pipeline.compare.rules import Rules
-from pipeline.dtypes import decode, rounded
-from pipeline.generate.golden import compute
-from pipeline.tensors import Tensor
-from pipeline.ttk import load_cases
-from pipeline.ttk.columns import parse_row
-from pipeline.ttk.hooks import compare_hook
-from pipeline.ttk.plugins import Plugins
-from pipeline.ttk.row import deep_flat, flat, nest
-from pipeline.ttk.table import read_tables
-from pipeline.workers import Worker, WorkerFailure
+from pipeline.core.dtypes import decode, rounded
+from pipeline.core.tensors import Tensor
+from pipeline.runtime.workers import Worker, WorkerFailure
+from pipeline.sources.ttk import load_cases
+from pipeline.sources.ttk.columns import parse_row
+from pipeline.sources.ttk.hooks import compare_hook
+from pipeline.sources.ttk.plugins import Plugins
+from pipeline.sources.ttk.row import deep_flat, flat, nest
+from pipeline.sources.ttk.table import read_tables
+from pipeline.stages.compare.case import judge_case
+from pipeline.stages.compare.rules import Rules
+from pipeline.stages.generate.golden import compute
 
 MOST_ELEMENTS = 2**20
 LIBRARIES = {"numpy", "torch", "ml_dtypes", *sys.stdlib_module_names}

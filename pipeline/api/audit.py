@@ -5,13 +5,13 @@ from pathlib import Path
 
 from pipeline.api.compare import plugin_hook
 from pipeline.api.paths import Paths, as_paths
-from pipeline.compare.audit import CaseAudit, audit_case
-from pipeline.compare.rules import stated_rules
-from pipeline.compare.stage import baseline_of, require_goldens
-from pipeline.compare.verdict import Judge
-from pipeline.progress import progress
-from pipeline.records import Overflow, Subnormals
-from pipeline.selection import EVERYTHING, Selection
+from pipeline.core.records import Overflow, Subnormals
+from pipeline.core.selection import EVERYTHING, Selection
+from pipeline.runtime.progress import progress
+from pipeline.stages.compare.audit import CaseAudit, audit_case
+from pipeline.stages.compare.rules import stated_rules
+from pipeline.stages.compare.stage import baseline_of, require_goldens
+from pipeline.stages.compare.verdict import Judge
 from pipeline.store import GOLDEN, OUTPUTS, Reader
 
 

@@ -6,17 +6,17 @@ from functools import cache
 from pathlib import Path
 
 from pipeline.api.paths import Paths, as_paths
-from pipeline.chips import parse_chip
-from pipeline.compare.groups import group_files, require_origin
-from pipeline.compare.rules import stated_rules
-from pipeline.compare.stage import Stage
-from pipeline.errors import GoldenError
-from pipeline.hooks import CompareHook, Hooked, HookError
-from pipeline.records import GoldenCase, Overflow, Subnormals
-from pipeline.results import Comparison
-from pipeline.selection import EVERYTHING, Selection
+from pipeline.core.chips import parse_chip
+from pipeline.core.errors import GoldenError
+from pipeline.core.hooks import CompareHook, Hooked, HookError
+from pipeline.core.records import GoldenCase, Overflow, Subnormals
+from pipeline.core.results import Comparison
+from pipeline.core.selection import EVERYTHING, Selection
+from pipeline.core.tensors import Tensor
+from pipeline.stages.compare.groups import group_files, require_origin
+from pipeline.stages.compare.rules import stated_rules
+from pipeline.stages.compare.stage import Stage
 from pipeline.store import GOLDEN, OUTPUTS, Reader
-from pipeline.tensors import Tensor
 
 
 def compare(
@@ -63,11 +63,11 @@ def compare(
         )
         comparison = stage.compare(select.apply(list(goldens.cases.values())))
     if known_failures:
-        from pipeline.compare.known import excuse
+        from pipeline.stages.compare.known import excuse
 
         comparison = excuse(comparison, Path(known_failures), goldens.cases)
     if previous:
-        from pipeline.compare.previous import since
+        from pipeline.stages.compare.previous import since
 
         comparison = since(comparison, Path(previous))
     return comparison
@@ -78,7 +78,7 @@ def plugin_hook(plugins: Sequence[Path], opened: ExitStack) -> CompareHook:
 
     @cache
     def started() -> CompareHook:
-        from pipeline.ttk.hooks import compare_hook
+        from pipeline.sources.ttk.hooks import compare_hook
 
         return opened.enter_context(compare_hook(plugins))
 

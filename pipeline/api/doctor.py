@@ -6,10 +6,10 @@ from tempfile import TemporaryDirectory
 
 import pipeline
 from pipeline.api.paths import Paths
-from pipeline.errors import GoldenError
-from pipeline.execute.schedule import Indices
-from pipeline.results import CaseResult, Status
-from pipeline.selection import EVERYTHING, Selection
+from pipeline.core.errors import GoldenError
+from pipeline.core.results import CaseResult, Status
+from pipeline.core.selection import EVERYTHING, Selection
+from pipeline.stages.execute.schedule import Indices
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,16 +8,16 @@ from typing import get_args
 
 from msgspec import structs
 
-from pipeline.chips import parse_chip, require_backend
-from pipeline.errors import GoldenError, unknown
-from pipeline.exchange.exporting import Exported, export_cases
-from pipeline.exchange.files import Format
-from pipeline.exchange.importing import Export, Imported
-from pipeline.progress import progress
-from pipeline.provenance import provenance
-from pipeline.records import Header, Plan
-from pipeline.selection import EVERYTHING, Selection
+from pipeline.core.chips import parse_chip, require_backend
+from pipeline.core.errors import GoldenError, unknown
+from pipeline.core.provenance import provenance
+from pipeline.core.records import Header, Plan
+from pipeline.core.selection import EVERYTHING, Selection
+from pipeline.runtime.progress import progress
 from pipeline.store import GOLDEN, OUTPUTS, Reader, Writer
+from pipeline.store.raw.exporting import Exported, export_cases
+from pipeline.store.raw.files import Format
+from pipeline.store.raw.importing import Export, Imported
 
 
 def export(

@@ -10,15 +10,15 @@ from msgspec import structs
 
 from pipeline.api import stored
 from pipeline.api.paths import Paths, as_paths
-from pipeline.chips import require_backend
-from pipeline.errors import GoldenError
-from pipeline.execute.messages import Setup
-from pipeline.execute.resume import finished
-from pipeline.execute.schedule import Indices, Pool, open_pool
-from pipeline.progress import progress
-from pipeline.provenance import provenance
-from pipeline.records import GoldenCase, Header, Outcome, Plan, Provenance
-from pipeline.selection import EVERYTHING, Selection, ids_digest, take_shard
+from pipeline.core.chips import require_backend
+from pipeline.core.errors import GoldenError
+from pipeline.core.provenance import provenance
+from pipeline.core.records import GoldenCase, Header, Outcome, Plan, Provenance
+from pipeline.core.selection import EVERYTHING, Selection, ids_digest, take_shard
+from pipeline.runtime.progress import progress
+from pipeline.stages.execute.messages import Setup
+from pipeline.stages.execute.resume import finished
+from pipeline.stages.execute.schedule import Indices, Pool, open_pool
 from pipeline.store import GOLDEN, OUTPUTS, DamagedFile, Reader, Writer
 
 
@@ -80,7 +80,7 @@ def exec(
         backend=backend,
         kernels=Path(kernels) if kernels else None,
         plugins=as_paths(plugins),
-        api_resolver="pipeline.ttk.e2e:kernel_for",
+        api_resolver="pipeline.sources.ttk.e2e:kernel_for",
         timeout=timeout,
         repeat=repeat,
         ignore_limits=ignore_limits,
@@ -171,7 +171,7 @@ def _check(setup: Setup, devices: Indices, ray: str | None) -> None:
 def _open(setup: Setup, devices: Indices, ray: str | None) -> AbstractContextManager[Pool]:
     if not ray:
         return open_pool(setup, devices)
-    from pipeline.cluster.devices import open_cluster_pool
+    from pipeline.stages.execute.cluster import open_cluster_pool
 
     return open_cluster_pool(setup, ray)
 

@@ -11,10 +11,10 @@ from msgspec import structs
 from pipeline.api.compare import compare
 from pipeline.api.paths import Paths, as_paths
 from pipeline.api.stored import copy, named, selected
-from pipeline.compare.previous import read_report
-from pipeline.errors import GoldenError
-from pipeline.records import Exact, GoldenCase, Outcome
-from pipeline.selection import EVERYTHING, Selection
+from pipeline.core.errors import GoldenError
+from pipeline.core.records import Exact, GoldenCase, Outcome
+from pipeline.core.selection import EVERYTHING, Selection
+from pipeline.stages.compare.previous import read_report
 from pipeline.store import GOLDEN, OUTPUTS, Kind, Reader, Writer
 
 

@@ -7,18 +7,19 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pipeline.api.paths import Paths, as_paths
-from pipeline.compare.trivial import passes_idle
-from pipeline.errors import GoldenError
-from pipeline.generate.local import Local
-from pipeline.generate.resources import machine_memory, require_memory
-from pipeline.generate.stage import Computer, Generated, generate
+from pipeline.core.errors import GoldenError
+from pipeline.core.provenance import provenance
+from pipeline.core.records import Header, Plan
+from pipeline.core.selection import EVERYTHING, Selection, ids_digest, take_shard
 from pipeline.ops.registry import Registry
-from pipeline.provenance import provenance
-from pipeline.records import Header, Plan
-from pipeline.selection import EVERYTHING, Selection, ids_digest, take_shard
-from pipeline.suite import limits, load_suite
-from pipeline.suite.case import Case
-from pipeline.suite.loader import require_unique
+from pipeline.sources import limits
+from pipeline.sources.case import Case
+from pipeline.sources.problems import require_unique
+from pipeline.sources.yaml import load_suite
+from pipeline.stages.compare.trivial import passes_idle
+from pipeline.stages.generate.local import Local
+from pipeline.stages.generate.resources import machine_memory, require_memory
+from pipeline.stages.generate.stage import Computer, Generated, generate
 
 
 def gen(
@@ -61,7 +62,7 @@ def gen(
     )
     computer: Computer
     if ray:
-        from pipeline.cluster.goldens import Cluster
+        from pipeline.stages.generate.cluster import Cluster
 
         computer = Cluster(address=ray, timeout=timeout)
     else:
@@ -97,8 +98,8 @@ def _load(suites: tuple[Path, ...], plugins: tuple[Path, ...], seed: int | None)
     for path in suites:
         try:
             if path.suffix.lower() in (".csv", ".xlsx"):
-                from pipeline.ttk import load_cases
-                from pipeline.ttk.plugins import Plugins
+                from pipeline.sources.ttk import load_cases
+                from pipeline.sources.ttk.plugins import Plugins
 
                 ttk_plugins = ttk_plugins or Plugins(plugins)  # once, since finding them reads every file
                 cases += load_cases(path, ttk_plugins, seed, taken={case.id for case in cases})

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.api.stored import named
-from pipeline.dtypes import Array
-from pipeline.errors import GoldenError
+from pipeline.core.dtypes import Array
+from pipeline.core.errors import GoldenError
+from pipeline.core.tensors import Slot, Tensor
 from pipeline.store import GOLDEN, OUTPUTS, Reader
-from pipeline.tensors import Slot, Tensor
 
 
 @dataclass(frozen=True, kw_only=True)

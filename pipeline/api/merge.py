@@ -10,9 +10,9 @@ from msgspec import structs
 
 from pipeline.api.paths import Paths, as_paths
 from pipeline.api.stored import copy, selected
-from pipeline.errors import GoldenError
-from pipeline.records import Provenance
-from pipeline.selection import EVERYTHING, Selection, ids_digest
+from pipeline.core.errors import GoldenError
+from pipeline.core.records import Provenance
+from pipeline.core.selection import EVERYTHING, Selection, ids_digest
 from pipeline.store import OUTPUTS, Reader, Writer, kind_of
 
 # One file has one origin, so joining these would put a false name on some of its results.

@@ -9,10 +9,10 @@ from pipeline.api.compare import compare
 from pipeline.api.exec import Execution, exec
 from pipeline.api.gen import gen
 from pipeline.api.paths import Paths, as_paths
-from pipeline.compare.rules import stated_rules
-from pipeline.errors import GoldenError, unknown
-from pipeline.generate.stage import Generated
-from pipeline.results import Comparison
+from pipeline.core.errors import GoldenError, unknown
+from pipeline.core.results import Comparison
+from pipeline.stages.compare.rules import stated_rules
+from pipeline.stages.generate.stage import Generated
 
 _OWN_ARGUMENTS = {"suites", "golden", "output", "outputs", "dry_run"}
 

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.api.stored import named, selected
-from pipeline.compare.wording import number
-from pipeline.dtypes import decode
+from pipeline.core.dtypes import decode
+from pipeline.core.results import as_number
+from pipeline.core.selection import EVERYTHING, Selection
+from pipeline.core.tensors import Tensor
 from pipeline.report.listing import Glimpse, Listing
-from pipeline.selection import EVERYTHING, Selection
 from pipeline.store import Reader, kind_of
-from pipeline.tensors import Tensor
 
 _BLOCK, _FIRST = 1 << 17, 4
 
@@ -35,4 +35,4 @@ def _glimpse(tensor: Tensor) -> Glimpse:
     tensor.data.verify()
     first = decode(tensor.read(0, min(_FIRST, tensor.size)), tensor.dtype).tolist()
     low, high = min(extremes, default=None), max(extremes, default=None)
-    return Glimpse(first=tuple(map(number, first)), low=low, high=high, nonfinite=nonfinite)
+    return Glimpse(first=tuple(map(as_number, first)), low=low, high=high, nonfinite=nonfinite)

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from pipeline.errors import GoldenError, unknown
-from pipeline.progress import progress
-from pipeline.records import CaseRecord, GoldenCase, Header, Plan, Provenance
-from pipeline.selection import Selection
+from pipeline.core.errors import GoldenError, unknown
+from pipeline.core.records import CaseRecord, GoldenCase, Header, Plan, Provenance
+from pipeline.core.selection import Selection
+from pipeline.runtime.progress import progress
 from pipeline.store import Reader, Writer
 
 

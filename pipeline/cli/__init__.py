@@ -9,7 +9,7 @@ import click
 
 import pipeline
 from pipeline.cli import audit, compare, doctor, exchange, exec, extract, gen, merge, run, show, streams
-from pipeline.errors import GoldenError
+from pipeline.core.errors import GoldenError
 
 
 class _Commands(click.Group):
@@ -17,7 +17,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except (GoldenError, OSError, MemoryError) as error:
-            from pipeline.report.text import printable
+            from pipeline.core.notation import printable
 
             for line in (str(error) or type(error).__name__).split("\n"):
                 click.echo(f"error: {printable(line)}", err=True)

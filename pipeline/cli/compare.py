@@ -7,10 +7,10 @@ import click
 
 import pipeline
 from pipeline.cli.options import PATH, common, pairs, together
-from pipeline.errors import GoldenError
+from pipeline.core.errors import GoldenError
 
 if TYPE_CHECKING:
-    from pipeline.results import Comparison
+    from pipeline.core.results import Comparison
 
 _FORMATS = {
     "json": "Write the result as JSON.",
@@ -74,9 +74,9 @@ def command(golden: Path, outputs: tuple[Path, ...], **given: Any) -> None:
 
 def report(job: Callable[..., "Comparison"], inputs: Iterable[Path], *, verbose: bool, **given: Any) -> NoReturn:
     """Do a job that ends in a comparison. Its reports are written even if it cannot be done."""
+    from pipeline.core.results import Comparison
     from pipeline.report import check_paths, discard_earlier, write_reports
     from pipeline.report.terminal import render
-    from pipeline.results import Comparison
 
     paths = {name: given.pop(name) for name in _FORMATS}
     reading = [*inputs, *given["plugins"], *filter(None, (given["baseline"], given["known_failures"]))]

@@ -23,7 +23,7 @@ def command(**settings: Any) -> None:
 
     Exit status: 0 all that this chip supports works, 1 some of it does not, 2 there is no device to try it on.
     """
-    from pipeline.report.text import printable
+    from pipeline.core.notation import printable
 
     checkup = pipeline.doctor(**settings)
     rows = [("chip", checkup.chip), ("device", checkup.device), *checkup.versions.items()]

@@ -69,6 +69,6 @@ def _list(what: str, causes: Mapping[str, str]) -> None:
 
 
 def _say(line: str) -> None:
-    from pipeline.report.text import printable
+    from pipeline.core.notation import printable
 
     click.echo(printable(line))

@@ -70,7 +70,7 @@ def command(golden: Path, output: Path, **settings: Any) -> None:
 
 
 def announce(result: "Execution") -> None:
-    from pipeline.report.text import printable
+    from pipeline.core.notation import printable
 
     # Trouble first, then the slowest.
     ranked = sorted(result.cases.items(), key=lambda item: (-_trouble(item[1]), -(item[1].time_ms or 0)))

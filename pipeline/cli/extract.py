@@ -27,8 +27,7 @@ def command(golden: Path, outputs: tuple[Path, ...], **settings: Any) -> None:
       golden extract golden.h5 outputs.h5 -k fft_1d -o bug --compress
       golden extract golden.h5 --inputs-only -o inputs.h5
     """
-    from pipeline.report.phrases import counted
-    from pipeline.report.text import printable
+    from pipeline.core.notation import counted, printable
 
     result = pipeline.extract(golden, outputs, **settings)
     files = ", ".join(map(str, (result.golden, *result.outputs)))

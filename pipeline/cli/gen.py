@@ -11,7 +11,7 @@ import pipeline
 from pipeline.cli import options as shared
 
 if TYPE_CHECKING:
-    from pipeline.generate.stage import Generated
+    from pipeline.stages.generate.stage import Generated
 
 _MOST_NAMED = 20
 _POSITIVE = click.FloatRange(0, 1e9, min_open=True)
@@ -57,7 +57,7 @@ def command(suites: tuple[Path, ...], output: Path | None, **settings: Any) -> N
 
 
 def announce(result: "Generated") -> None:
-    from pipeline.report.text import byte_size, printable
+    from pipeline.core.notation import byte_size, printable
 
     count = len(result.sizes)
     size = "about " * result.dry_run + byte_size(sum(result.sizes.values()))

@@ -24,8 +24,7 @@ def command(shards: tuple[Path, ...], output: Path, plugins: object, **settings:
       golden merge golden-1.h5 golden-2.h5 -o golden.h5
       golden merge shards/a2-*.h5 -o a2.h5 --compress
     """
-    from pipeline.report.phrases import counted
-    from pipeline.report.text import printable
+    from pipeline.core.notation import counted, printable
 
     merged = pipeline.merge(shards, output, **settings)
     cases, parts = counted(len(merged.cases), "case"), counted(len(shards), "shard")

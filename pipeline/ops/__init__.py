@@ -3,12 +3,12 @@
 The names here are what a plugin needs; see docs/plugins.md.
 """
 
-from pipeline.dtypes import DType
-from pipeline.errors import FieldError
+from pipeline.core.dtypes import DType
+from pipeline.core.errors import FieldError
+from pipeline.core.tensors import Tensor
+from pipeline.numerics.outputs import make_bound, make_output
 from pipeline.ops.inputs import Constant, Input, Normal, Uniform
 from pipeline.ops.operator import Operator
-from pipeline.ops.outputs import make_bound, make_output
-from pipeline.tensors import Tensor
 
 __all__ = [
     "Constant",

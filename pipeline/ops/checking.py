@@ -7,8 +7,8 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
-from pipeline.dtypes import DType, get_dtype
-from pipeline.errors import FieldError, GoldenError, unknown
+from pipeline.core.dtypes import DType, get_dtype
+from pipeline.core.errors import FieldError, GoldenError, unknown
 
 Checked = TypeVar("Checked")
 Converter = Callable[[Any], Any]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.dtypes import DType
-from pipeline.tensors import Tensor, View
+from pipeline.core.dtypes import DType
+from pipeline.core.tensors import Tensor, View
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal
 
-from pipeline.dtypes import DType, get_dtype
+from pipeline.core.dtypes import DType, get_dtype
+from pipeline.core.params import Params
+from pipeline.core.records import Output
+from pipeline.core.tensors import Slot, Tensor, flatten
+from pipeline.numerics.reference import golden_from_reference
 from pipeline.ops.inputs import Input, InputSlot
-from pipeline.ops.reference import golden_from_reference
-from pipeline.params import Params
-from pipeline.records import Output
-from pipeline.tensors import Slot, Tensor, flatten
 
 # Fills one more tensor from the case's seed and a name.
 Draw = Callable[[str, Input], Tensor]

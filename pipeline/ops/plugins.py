@@ -13,7 +13,7 @@ from typing import Any, cast
 
 import xxhash
 
-from pipeline.errors import GoldenError
+from pipeline.core.errors import GoldenError
 from pipeline.ops.operator import Operator
 
 _MODULE_PREFIX = "npu_golden_plugin_"
@@ -85,7 +85,7 @@ def as_operator(kind: Any) -> type[Operator]:
     for base in reversed(kind.__mro__):
         if issubclass(base, Operator) and "__dataclass_fields__" not in vars(base):
             dataclass(frozen=True, kw_only=True)(base)
-    return kind
+    return cast(type[Operator], kind)
 
 
 def with_siblings(file: Path) -> tuple[Path, ...]:

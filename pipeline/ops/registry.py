@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline.errors import GoldenError, unknown
+from pipeline.core.errors import GoldenError, unknown
 from pipeline.ops import plugins as plugin_files
 from pipeline.ops.checking import construct
 from pipeline.ops.operator import Operator
@@ -63,7 +63,7 @@ class Registry:
         if name in self._plugins:
             return self._plugins[name][0]
         if name in BUILT_IN:
-            [operator] = plugin_files.operators_in(import_module(f"pipeline.ops.{name}.operator"))
+            [operator] = plugin_files.operators_in(import_module(f"pipeline.ops.library.{name}.operator"))
             return operator
         if name not in self.names():
             raise GoldenError(unknown("operator", name, self.names()))

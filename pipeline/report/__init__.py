@@ -6,11 +6,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pipeline.errors import GoldenError
-from pipeline.files import replacing
+from pipeline.core.errors import GoldenError
+from pipeline.core.files import replacing
 
 if TYPE_CHECKING:
-    from pipeline.results import Comparison
+    from pipeline.core.results import Comparison
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 

@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from pipeline.compare.audit import CaseAudit
-from pipeline.report.text import printable
+from pipeline.core.notation import printable
+from pipeline.stages.compare.audit import CaseAudit
 
 
 def render_audit(audits: Sequence[CaseAudit]) -> str:

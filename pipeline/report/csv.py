@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec import structs
 
+from pipeline.core.results import Comparison, target_of
 from pipeline.report import order, phrases, shell
-from pipeline.report.text import clip
-from pipeline.results import Comparison
+from pipeline.report.columns import clip
 
 _OF_OUTPUT = (
     *("passed", "dtype", "shape", "standard", "limits", "elements", "mismatches", "nonfinite_mismatches"),
@@ -42,7 +42,7 @@ def _rows(comparison: Comparison) -> Iterator[dict[str, Any]]:
         made = files.get(case.file)
         row = structs.asdict(case) | {
             "status": case.status.value,
-            "change": "; ".join(change.kind for change in changes.get((case.id, phrases.target(case)), ())),
+            "change": "; ".join(change.kind for change in changes.get((case.id, target_of(case)), ())),
             "created": made and made.created,
             "labels": made and made.labels,
             "tags": ", ".join(case.tags),

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from pipeline.core.notation import counted
+from pipeline.core.results import CaseResult, Mismatch, OutputResult
 from pipeline.report import phrases, shell
-from pipeline.report.text import table, tail, wrap
-from pipeline.results import CaseResult, Mismatch, OutputResult
+from pipeline.report.columns import table, tail, wrap
 
 _LABEL = 13
 
@@ -20,7 +21,7 @@ def describe(case: CaseResult, *, full: bool = False) -> list[str]:
         *_fact("params", phrases.pairs(case.params)),
         *_fact("kernel", ", ".join(filter(None, (case.kernel, phrases.kernel_time(case))))),
         *(line for name, output in shown for line in _output(name, output, None if full else 3)),
-        *_fact("", f"and {phrases.counted(len(outputs) - len(shown), 'more output')}" * (shown != outputs)),
+        *_fact("", f"and {counted(len(outputs) - len(shown), 'more output')}" * (shown != outputs)),
         *_log("log", case.log, 40 if full else 6),
         *_log("device log", case.device_log, 40 if full else 6),
         *(["  rerun", *shell.folded(case.rerun, "    ")] if case.rerun else []),

@@ -9,9 +9,10 @@ import jinja2
 import msgspec
 import numpy as np
 
+from pipeline.core.notation import number, printable
+from pipeline.core.results import CaseResult, Comparison, ErrorMap, OutputResult, Status, target_of
 from pipeline.report import order, phrases, shell, terminal
-from pipeline.report.text import clip, printable, tail
-from pipeline.results import CaseResult, Comparison, ErrorMap, OutputResult, Status
+from pipeline.report.columns import clip, tail
 
 # A heat map's cell is one byte: 0 for no error, else the ratio to the limit, rounded up to a step of an octave.
 _STEPS_PER_OCTAVE, _LEVEL_OF_LIMIT = 8, 80
@@ -70,7 +71,7 @@ class _Data:
         return list(map(self._share, text.split(" ")))
 
     def _case(self, case: CaseResult) -> list[Any]:
-        changes = self._changes.get((case.id, phrases.target(case)), [])
+        changes = self._changes.get((case.id, target_of(case)), [])
         texts = (
             case.op,
             case.status.value,
@@ -88,7 +89,7 @@ class _Data:
         return [
             list(map(self._share, texts)),
             _sortable(used, phrases.share(used)),
-            _sortable(case.kernel_ms, phrases.number(case.kernel_ms)),
+            _sortable(case.kernel_ms, number(case.kernel_ms)),
             [self._output(name, output) for name, output in case.outputs.items()],
             self._share_words(phrases.pairs(case.params)),
             self._share_words(shell.one_line(case.rerun)),

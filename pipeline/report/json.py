@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from pipeline.encoding import json_encoder
-from pipeline.params import Params
-from pipeline.results import Comparison
+from pipeline.core.encoding import json_encoder
+from pipeline.core.params import Params
+from pipeline.core.results import Comparison
 
 
 def render(comparison: Comparison) -> str:

@@ -4,10 +4,11 @@ from collections import Counter
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from pipeline.core.notation import printable
+from pipeline.core.results import CaseResult, Comparison, Status, target_of
 from pipeline.report import order, phrases, shell
+from pipeline.report.columns import clip
 from pipeline.report.detail import describe
-from pipeline.report.text import clip, printable
-from pipeline.results import CaseResult, Comparison, Status
 
 _IN_DETAIL = 1000  # keeps the file small enough for CI systems to read
 
@@ -23,7 +24,7 @@ def render(comparison: Comparison) -> str:
     known = [case for case in comparison.cases if case.known_failure is not None]
     detailed = set(map(id, (order.failures(comparison) + known)[:_IN_DETAIL]))
     for case in comparison.cases:
-        _test(suites[phrases.target(case)], case, detailed=id(case) in detailed)
+        _test(suites[target_of(case)], case, detailed=id(case) in detailed)
     for element in (root, *root):
         tags = Counter(child.tag for child in element.iter())
         totals = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -35,7 +36,7 @@ def render(comparison: Comparison) -> str:
 
 def _suite(root: Element, target: str, comparison: Comparison) -> Element:
     suite = SubElement(root, "testsuite", name=printable(target))
-    files = [file for file in comparison.files if phrases.target(file.provenance) == target]
+    files = [file for file in comparison.files if target_of(file.provenance) == target]
     properties = SubElement(suite, "properties")
     for file in files:
         _child(properties, "property", name=file.path, value=phrases.origin(file))
@@ -46,7 +47,7 @@ def _suite(root: Element, target: str, comparison: Comparison) -> Element:
 
 def _test(suite: Element, case: CaseResult, *, detailed: bool) -> None:
     # GitLab keeps one test of each class and name, so the class names the chip.
-    test = SubElement(suite, "testcase", classname=printable(f"{phrases.target(case)}.{case.op}"))
+    test = SubElement(suite, "testcase", classname=printable(f"{target_of(case)}.{case.op}"))
     test.attrib |= {"name": printable(case.id), "time": f"{(case.kernel_ms or 0) / 1000:.6f}"}
     message = f"{case.status.value}: {case.reason}"
     body = describe(case, full=True) if detailed else [clip(case.reason, 500), shell.one_line(case.rerun)]

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.records import Elementwise, Exact, GoldenCase, Header, Outcome, Output
+from pipeline.core.notation import byte_size, counted, number
+from pipeline.core.records import Elementwise, Exact, GoldenCase, Header, Outcome, Output
+from pipeline.core.results import Number
+from pipeline.core.tensors import Tensor
 from pipeline.report import phrases
-from pipeline.report.text import byte_size, clip, table, tail, wrap
-from pipeline.results import Number
-from pipeline.tensors import Tensor
+from pipeline.report.columns import clip, table, tail, wrap
 
 _LABEL = 12
 
@@ -41,7 +42,7 @@ def render(listing: Listing) -> str:
         body = [*_facts({"case": case.id, "operator": case.op} | facts), "", *_tensors(case, listing.glimpses)]
     else:
         rows = [["Case", "Operator", "Holds", "Size"], *map(_row, listing.cases)]
-        total = f"{phrases.counted(len(listing.cases), 'case')}, {byte_size(sum(map(_bytes, listing.cases)))}"
+        total = f"{counted(len(listing.cases), 'case')}, {byte_size(sum(map(_bytes, listing.cases)))}"
         body = [*(line for lines in table(rows, align="<") for line in lines), "", total]
     return "\n".join([*_facts(_file(listing)), "", *body]).rstrip()
 
@@ -78,7 +79,7 @@ def _bytes(case: GoldenCase | Outcome) -> int:
 
 def _row(case: GoldenCase | Outcome) -> list[str]:
     if isinstance(case, Outcome):
-        holds = phrases.counted(len(case.results), "result") if case.status == "ran" else case.status
+        holds = counted(len(case.results), "result") if case.status == "ran" else case.status
     else:
         bare = any(output.expected is None for output in case.outputs.values())
         holds = "error" if case.error else "inputs" if bare else "golden"
@@ -115,7 +116,7 @@ def _outcome(case: Outcome) -> dict[str, str]:
         "kernel": case.kernel,
         "ran on": case.device,
         "launches": str(case.launches or ""),
-        "times (ms)": ", ".join(map(phrases.number, case.times_ms)),
+        "times (ms)": ", ".join(map(number, case.times_ms)),
         "violations": "; ".join(case.violations),
         "log": case.log,
         "device log": case.device_log,
@@ -127,7 +128,7 @@ def _tensors(case: GoldenCase | Outcome, glimpses: dict[str, Glimpse]) -> Iterat
         yield from wrap(f"{name}: {_layout(tensor)}", "", "    ")
         glimpse = glimpses[name]
         if glimpse.first:
-            first = ", ".join(phrases.number(value, 5) for value in glimpse.first)
+            first = ", ".join(number(value, 5) for value in glimpse.first)
             yield from wrap(first + ", ..." * (tensor.size > len(glimpse.first)), "    ")
             yield from wrap(_spread(glimpse, tensor), "    ")
 
@@ -137,7 +138,7 @@ def _spread(glimpse: Glimpse, tensor: Tensor) -> str:
         return "all NaN or infinite"
     moduli = "modulus " * (tensor.dtype.kind == "complex")
     nonfinite = f", and {glimpse.nonfinite:,} NaN or infinite" * bool(glimpse.nonfinite)
-    return f"{moduli}from {phrases.number(glimpse.low)} to {phrases.number(glimpse.high)}{nonfinite}"
+    return f"{moduli}from {number(glimpse.low)} to {number(glimpse.high)}{nonfinite}"
 
 
 def _layout(tensor: Tensor) -> str:

@@ -6,10 +6,11 @@ Users' text goes only into code spans and blocks: escaping would still leave men
 import re
 from collections.abc import Sequence
 
+from pipeline.core.notation import number
+from pipeline.core.results import CaseResult, Comparison, Status, target_of
 from pipeline.report import order, phrases
+from pipeline.report.columns import clip
 from pipeline.report.detail import describe
-from pipeline.report.text import clip
-from pipeline.results import CaseResult, Comparison, Status
 
 # The sections' budgets add up to 54 kB, which leaves room for headings within 60.
 _KB = 1000
@@ -33,7 +34,7 @@ def render(comparison: Comparison) -> str:
             3,
             ["Change", "Case", "On", "What"],
             [
-                [change.kind.replace("_", " "), *map(_cell, (change.id, phrases.target(change), change.message))]
+                [change.kind.replace("_", " "), *map(_cell, (change.id, target_of(change), change.message))]
                 for change in comparison.changes
             ],
         ),
@@ -62,12 +63,12 @@ def render(comparison: Comparison) -> str:
 
 
 def _row(case: CaseResult, why: str) -> list[str]:
-    return [f"**{case.status.value}**", _cell(case.id), _cell(phrases.target(case)), _cell(why)]
+    return [f"**{case.status.value}**", _cell(case.id), _cell(target_of(case)), _cell(why)]
 
 
 def _passed(case: CaseResult) -> list[str]:
-    texts = (case.id, phrases.target(case), case.kernel, phrases.standards(case))
-    return [*map(_cell, texts), phrases.share(order.tolerance_used(case)), phrases.number(case.kernel_ms)]
+    texts = (case.id, target_of(case), case.kernel, phrases.standards(case))
+    return [*map(_cell, texts), phrases.share(order.tolerance_used(case)), number(case.kernel_ms)]
 
 
 def _evidence(failures: list[CaseResult]) -> str:
@@ -78,7 +79,7 @@ def _evidence(failures: list[CaseResult]) -> str:
 def _details(case: CaseResult) -> str:
     body = "\n".join(describe(case))
     fence = _ticks(body, 3)
-    title = f"**{case.status.value}** {_code(case.id, 200)} on {_code(phrases.target(case), 20)}"
+    title = f"**{case.status.value}** {_code(case.id, 200)} on {_code(target_of(case), 20)}"
     return f"{title}\n{fence}text\n{body}\n{fence}"
 
 

@@ -2,8 +2,7 @@
 
 from collections import Counter
 
-from pipeline.report.phrases import target
-from pipeline.results import CaseResult, Change, Comparison, Status
+from pipeline.core.results import CaseResult, Change, Comparison, Status, target_of
 
 _SEVERITY = {status: rank for rank, status in enumerate(Status)}
 
@@ -34,14 +33,14 @@ def closest_passes(comparison: Comparison) -> list[CaseResult]:
 
 
 def targets(comparison: Comparison) -> list[str]:
-    return list(dict.fromkeys(map(target, comparison.cases)))
+    return list(dict.fromkeys(map(target_of, comparison.cases)))
 
 
 def matrix(comparison: Comparison) -> dict[str, dict[str, CaseResult]]:
     """Results by case id and target. Cases that failed, or were skipped everywhere, come first."""
     rows: dict[str, dict[str, CaseResult]] = {}
     for case in comparison.cases:
-        rows.setdefault(case.id, {})[target(case)] = case
+        rows.setdefault(case.id, {})[target_of(case)] = case
 
     def place(name: str) -> tuple[bool, bool, int]:
         harmless, severity = min(map(urgency, rows[name].values()))
@@ -54,5 +53,5 @@ def changes(comparison: Comparison) -> dict[tuple[str, str], list[Change]]:
     """By case id and target."""
     found: dict[tuple[str, str], list[Change]] = {}
     for change in comparison.changes:
-        found.setdefault((change.id, target(change)), []).append(change)
+        found.setdefault((change.id, target_of(change)), []).append(change)
     return found

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pipeline.records import Provenance
-from pipeline.results import CaseResult, Change, Comparison, FileInfo, Mismatch, Number, OutputResult
+from pipeline.core.notation import counted, number
+from pipeline.core.results import CaseResult, Change, Comparison, FileInfo, Mismatch, OutputResult, target_of
 
 STATISTICS = {
     "max_abs_error": "max abs error",
@@ -16,18 +16,6 @@ STATISTICS = {
     "cosine": "cosine",
 }
 MISMATCH_COLUMNS = ("index", "expected", "actual", "error", "limit")
-
-
-def number(value: Number | None, digits: int = 3) -> str:
-    if isinstance(value, str):
-        value = _parsed(value)
-    if value is None or isinstance(value, int | str):
-        return "-" if value is None else str(value)
-    return f"{value:.0f}" if isinstance(value, float) and 10**digits <= abs(value) < 1e6 else f"{value:.{digits}g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def share(used: float | None) -> str:
@@ -49,13 +37,6 @@ def tensor_type(dtype: object, shape: Iterable[int]) -> str:
     return f"{dtype}{list(shape)}"
 
 
-def target(source: CaseResult | Change | Provenance) -> str:
-    """The chip, or the backend where that is not Ascend."""
-    if source.backend == "ascend" or source.chip == source.backend:
-        return source.chip or source.backend
-    return f"{source.backend} {source.chip}".strip()
-
-
 def status(case: CaseResult) -> str:
     return f"known {case.status.value}" if case.known_failure is not None else case.status.value
 
@@ -73,7 +54,7 @@ def origin(file: FileInfo) -> str:
     """When and where a file was made, and its labels."""
     made = file.provenance
     parts = (
-        target(made),
+        target_of(made),
         made.device * (made.device != made.chip),
         "shard {}/{}".format(*file.shard) if file.shard else "",
         made.created,
@@ -97,7 +78,7 @@ def why(case: CaseResult) -> str:
 
 
 def change(change: Change) -> str:
-    return f"{change.kind.replace('_', ' ')}: {change.id} on {target(change)}: {change.message}"
+    return f"{change.kind.replace('_', ' ')}: {change.id} on {target_of(change)}: {change.message}"
 
 
 def standard(output: OutputResult) -> str:
@@ -158,13 +139,6 @@ def mismatch_lists(output: OutputResult) -> dict[str, list[Mismatch]]:
         return {"first and worst": output.worst_mismatches} if output.worst_mismatches else {}
     lists = {"first": output.first_mismatches, "worst": output.worst_mismatches}
     return {title: mismatches for title, mismatches in lists.items() if mismatches}
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return complex(text) if "j" in text else text
-    except ValueError:
-        return text
 
 
 def _rounded_up(value: float) -> str:

@@ -4,7 +4,8 @@ import os
 import re
 from itertools import groupby
 
-from pipeline.report.text import COLUMNS, printable, width
+from pipeline.core.notation import printable
+from pipeline.report.columns import COLUMNS, width
 
 _QUOTED = r"""\$?'[^']*'|"[^"]*\""""
 _WORD = re.compile(rf"(?:--?[a-z-]+ (?=[^-&]))?(?:{_QUOTED}|\S)+")  # an option stays with its value

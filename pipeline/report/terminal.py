@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
+from pipeline.core.notation import number
+from pipeline.core.results import CaseResult, Comparison, Status, target_of
 from pipeline.report import order, phrases
+from pipeline.report.columns import clip, table, wrap
 from pipeline.report.detail import describe
-from pipeline.report.text import clip, table, wrap
-from pipeline.results import CaseResult, Comparison, Status
 
 Item = TypeVar("Item")
 
@@ -55,7 +56,7 @@ class _Report:
         chosen = set(map(id, closest))
         groups: dict[str, list[list[str]]] = {}
         for case in (case for case in self._comparison.cases if id(case) in chosen):
-            title = f"{case.op} on {phrases.target(case)}, kernel {case.kernel}, standard {phrases.standards(case)}"
+            title = f"{case.op} on {target_of(case)}, kernel {case.kernel}, standard {phrases.standards(case)}"
             groups.setdefault(title, []).extend(_statistics(case))
         if not groups:
             return
@@ -145,7 +146,7 @@ class _Report:
 
 
 def _name(case: CaseResult) -> str:
-    return f"{case.id} on {phrases.target(case)}"
+    return f"{case.id} on {target_of(case)}"
 
 
 def _statistics(case: CaseResult) -> Iterator[list[str]]:
@@ -155,6 +156,6 @@ def _statistics(case: CaseResult) -> Iterator[list[str]]:
         yield [
             f"  {case.id}{f' {name}' * (len(case.outputs) > 1)}{varies}",
             phrases.share(output.tolerance_used),
-            *(phrases.number(value, 2) for value in numbers),
-            phrases.number(case.kernel_ms),
+            *(number(value, 2) for value in numbers),
+            number(case.kernel_ms),
         ]

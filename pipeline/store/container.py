@@ -9,12 +9,12 @@ import h5py
 import numpy as np
 from h5py import h5a, h5d, h5p, h5s, h5t
 
-from pipeline.boxes import box_shape, boxes
-from pipeline.dtypes import Array, DType
-from pipeline.parallel import ranges
-from pipeline.records import Header
+from pipeline.core.boxes import box_shape, boxes
+from pipeline.core.dtypes import Array, DType
+from pipeline.core.parallel import ranges
+from pipeline.core.records import Header
+from pipeline.core.tensors import BLOCK_BYTES, SPAN_BYTES, Tensor
 from pipeline.store.layout import FORMAT_VERSION, MANIFEST, case_group, encode, hdf5_type, root_digest
-from pipeline.tensors import BLOCK_BYTES, SPAN_BYTES, Tensor
 
 _SPARE_BYTES = 256 << 10  # more than HDF5 adds to its own structures in one step
 

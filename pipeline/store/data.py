@@ -9,10 +9,10 @@ from typing import BinaryIO
 import numpy as np
 import xxhash
 
-from pipeline.dtypes import Array
-from pipeline.errors import GoldenError
-from pipeline.parallel import parallel_map, ranges
-from pipeline.tensors import BLOCK_BYTES, SPAN_BYTES, Data, digest_of
+from pipeline.core.dtypes import Array
+from pipeline.core.errors import GoldenError
+from pipeline.core.parallel import parallel_map, ranges
+from pipeline.core.tensors import BLOCK_BYTES, SPAN_BYTES, Data, digest_of
 
 # Fills a uint8 buffer from this byte of the tensor on. Raises EOFError or OSError.
 ReadInto = Callable[[Array, int], None]

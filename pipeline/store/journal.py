@@ -9,7 +9,7 @@ from typing import cast
 
 import xxhash
 
-from pipeline.records import CaseRecord, Header
+from pipeline.core.records import CaseRecord, Header
 from pipeline.store.data import Stored, at_offset
 from pipeline.store.layout import Contents, Kind, decoder, encode
 

@@ -9,12 +9,12 @@ import msgspec
 import numpy as np
 import xxhash
 
-from pipeline.dtypes import DType, get_dtype
-from pipeline.encoding import json_encoder
-from pipeline.params import Params
-from pipeline.records import CaseRecord, GoldenCase, Header, Outcome, to_plain
+from pipeline.core.dtypes import DType, get_dtype
+from pipeline.core.encoding import json_encoder
+from pipeline.core.params import Params
+from pipeline.core.records import CaseRecord, GoldenCase, Header, Outcome, to_plain
+from pipeline.core.tensors import Data
 from pipeline.store.data import Stored
-from pipeline.tensors import Data
 
 FORMAT_VERSION = 1
 MANIFEST = b"manifest"

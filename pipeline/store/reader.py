@@ -12,11 +12,11 @@ import msgspec
 import numpy as np
 from h5py import h5a, h5d, h5l, h5t, h5z
 
-from pipeline.boxes import boxes
-from pipeline.dtypes import Array
-from pipeline.errors import GoldenError
-from pipeline.files import require_file
-from pipeline.records import CaseRecord, Header, Plan, Provenance
+from pipeline.core.boxes import boxes
+from pipeline.core.dtypes import Array
+from pipeline.core.errors import GoldenError
+from pipeline.core.files import require_file
+from pipeline.core.records import CaseRecord, Header, Plan, Provenance
 from pipeline.store.data import DamagedFile, ReadInto, Stored, at_offset
 from pipeline.store.layout import FORMAT_VERSION, KINDS, MANIFEST, Kind, case_group, decoder, hdf5_type, root_digest
 

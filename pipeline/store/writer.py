@@ -10,8 +10,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Generic
 
-from pipeline.errors import GoldenError
-from pipeline.records import CaseRecord, Header
+from pipeline.core.errors import GoldenError
+from pipeline.core.records import CaseRecord, Header
 from pipeline.store.container import Container
 from pipeline.store.journal import Journal, read_journal
 from pipeline.store.layout import Contents, Kind, encode

@@ -87,8 +87,8 @@ def torch_random(distribution: str, dtype: str, size: int) -> Timed:
 
 
 def our_random(distribution: str, dtype: str, size: int) -> Timed:
-    from pipeline.generate.inputs import draw
     from pipeline.ops.inputs import Input, Normal, Uniform
+    from pipeline.stages.generate.inputs import draw
 
     return lambda: draw(0, "c0", "x", Input((size,), dtype, Normal() if distribution == "normal" else Uniform(0, 1)))
 

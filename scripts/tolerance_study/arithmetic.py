@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 import torch
 
-from pipeline.dtypes import FLOAT32, Array, DType, rounded, spacing
-from pipeline.tensors import Tensor
+from pipeline.core.dtypes import FLOAT32, Array, DType, rounded, spacing
+from pipeline.core.tensors import Tensor
 
 Dot = Callable[[Array, Array], Array]
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from pipeline.generate.golden import as_record, compute
+from pipeline.core.records import GoldenCase
+from pipeline.core.tensors import Tensor
 from pipeline.ops.inputs import Constant, Fill, Input, Normal, Uniform
 from pipeline.ops.registry import BUILT_IN, Registry
-from pipeline.records import GoldenCase
-from pipeline.suite.case import Case
-from pipeline.tensors import Tensor
+from pipeline.sources.case import Case
+from pipeline.stages.generate.golden import as_record, compute
 
 DATA = ("signed", "positive", "constant", "quiet rows", "signed", "positive", "constant", "outliers")
 

@@ -8,8 +8,8 @@ import math
 import numpy as np
 import torch
 
-from pipeline.dtypes import Array, get_dtype
-from pipeline.records import GoldenCase
+from pipeline.core.dtypes import Array, get_dtype
+from pipeline.core.records import GoldenCase
 from scripts.tolerance_study.arithmetic import Dot, complex_dot, narrowed
 
 Results = dict[str, Array]

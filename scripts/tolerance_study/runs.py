@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from pipeline.dtypes import Array
-from pipeline.records import GoldenCase
-from pipeline.tensors import Tensor
+from pipeline.core.dtypes import Array
+from pipeline.core.records import GoldenCase
+from pipeline.core.tensors import Tensor
 from scripts.tolerance_study import kernels
 from scripts.tolerance_study.arithmetic import float16_tiles, legal_dots, sequential, written
 

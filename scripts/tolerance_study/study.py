@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 import torch
 
-from pipeline.compare.case import judge_case
-from pipeline.compare.rules import Rules
-from pipeline.dtypes import Array, rounded
-from pipeline.records import GoldenCase
-from pipeline.results import OutputResult
-from pipeline.tolerance import Tolerance
+from pipeline.core.dtypes import Array, rounded
+from pipeline.core.records import GoldenCase
+from pipeline.core.results import OutputResult
+from pipeline.core.tolerance import Tolerance
+from pipeline.stages.compare.case import judge_case
+from pipeline.stages.compare.rules import Rules
 from scripts.tolerance_study.cases import Trial, make_trial
 from scripts.tolerance_study.kernels import scores
 from scripts.tolerance_study.runs import Fault, Outputs, faulty_runs, legal_runs

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from pipeline.dtypes import get_dtype, round_to_odd
-from pipeline.params import Params
-from pipeline.provenance import provenance
-from pipeline.records import Bound, Elementwise, Exact, GoldenCase, Header, Outcome, Output, Plan
+from pipeline.core.dtypes import get_dtype, round_to_odd
+from pipeline.core.params import Params
+from pipeline.core.provenance import provenance
+from pipeline.core.records import Bound, Elementwise, Exact, GoldenCase, Header, Outcome, Output, Plan
+from pipeline.core.tensors import Tensor
 from pipeline.store import GOLDEN, OUTPUTS, Writer
-from pipeline.tensors import Tensor
 
 
 def output(values, dtype="float32", *, slack=0.0, relative=0.0, **fields):

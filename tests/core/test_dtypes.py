@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.dtypes import BFLOAT16, DTYPES, cast, decode, get_dtype, round_to_odd, rounded, spacing
-from pipeline.errors import GoldenError
+from pipeline.core.dtypes import BFLOAT16, DTYPES, cast, decode, get_dtype, round_to_odd, rounded, spacing
+from pipeline.core.errors import GoldenError
 
 NARROW = [dtype for dtype in DTYPES.values() if dtype.kind == "float" and dtype.bits <= 16]
 INTEGERS = [dtype for dtype in DTYPES.values() if dtype.kind == "int"]

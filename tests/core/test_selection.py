@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import GoldenError, Selection
-from pipeline.selection import take_shard
+from pipeline.core.selection import take_shard
 
 CASES = [
     SimpleNamespace(id=name, op=op, tags=tags, cost=1)

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.compare.case import judge_case
-from pipeline.generate.golden import as_record, compute
+from pipeline.core.tensors import Tensor
 from pipeline.ops.registry import Registry
-from pipeline.suite.case import Case
-from pipeline.tensors import Tensor
+from pipeline.sources.case import Case
+from pipeline.stages.compare.case import judge_case
+from pipeline.stages.generate.golden import as_record, compute
 
 ROOT = Path(__file__).parents[2]
 FLOAT32S = {"a_dtype": "float32", "b_dtype": "float32", "matmul_dtype": "float32", "out_dtype": "float32"}

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from pipeline.errors import GoldenError
+from pipeline.core.errors import GoldenError
 from pipeline.ops import Constant, Input, Normal, Operator, Uniform
 from pipeline.ops.plugins import as_operator
 from pipeline.ops.registry import Registry

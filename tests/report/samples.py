@@ -3,10 +3,10 @@
 import numpy as np
 from msgspec import structs
 
-from pipeline.dtypes import get_dtype
-from pipeline.params import Params
-from pipeline.records import Bound, Elementwise, GoldenCase, Header, Outcome, Output, Plan, Provenance
-from pipeline.results import (
+from pipeline.core.dtypes import get_dtype
+from pipeline.core.params import Params
+from pipeline.core.records import Bound, Elementwise, GoldenCase, Header, Outcome, Output, Plan, Provenance
+from pipeline.core.results import (
     CaseResult,
     Change,
     Comparison,
@@ -18,8 +18,8 @@ from pipeline.results import (
     OutputResult,
     Status,
 )
+from pipeline.core.tensors import Tensor
 from pipeline.store import GOLDEN, OUTPUTS, Writer
-from pipeline.tensors import Tensor
 
 HOSTILE = [
     "<script>window.hacked=1</script><img src=x onerror=window.hacked=1></script><!--",

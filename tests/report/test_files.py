@@ -8,9 +8,9 @@ import pytest
 
 import pipeline
 from pipeline import GoldenError, Selection
-from pipeline.selection import ids_digest
+from pipeline.core.selection import ids_digest
+from pipeline.core.tensors import Tensor, View
 from pipeline.store import GOLDEN, OUTPUTS
-from pipeline.tensors import Tensor, View
 from tests.report.samples import HOSTILE, damage, golden_case, origin, outcome, write
 
 

@@ -9,10 +9,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from pipeline import GoldenError
-from pipeline.params import Params
+from pipeline.core.notation import printable
+from pipeline.core.params import Params
+from pipeline.core.results import Comparison, Status
 from pipeline.report import check_paths, write_reports
-from pipeline.report.text import printable
-from pipeline.results import Comparison, Status
 from tests.report.samples import HOSTILE, comparison, crowd, hostile, origin, outcome, result, right, write, wrong
 
 FORMATS = ("json", "junit", "markdown", "csv", "html")

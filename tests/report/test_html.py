@@ -7,10 +7,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import pipeline
+from pipeline.core.notation import printable
+from pipeline.core.results import Change, Comparison
+from pipeline.core.tensors import Tensor
 from pipeline.report import write_reports
-from pipeline.report.text import printable
-from pipeline.results import Change, Comparison
-from pipeline.tensors import Tensor
 from tests.report.samples import HOSTILE, comparison, crowd, golden_case, hostile, outcome, result, right, write
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]

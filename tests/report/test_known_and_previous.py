@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline import GoldenError
-from pipeline.compare.known import excuse
-from pipeline.compare.previous import since
+from pipeline.core.notation import printable
+from pipeline.core.results import Status
 from pipeline.report import write_reports
-from pipeline.report.text import printable
-from pipeline.results import Status
+from pipeline.stages.compare.known import excuse
+from pipeline.stages.compare.previous import since
 from tests.report.samples import comparison, result, right
 
 

@@ -9,7 +9,7 @@ import h5py
 import pytest
 
 import pipeline
-from pipeline.errors import GoldenError
+from pipeline.core.errors import GoldenError
 from pipeline.report import check_paths
 
 RUN = [sys.executable, "-m", "pipeline", "run", "suite.yaml", "--backend", "cpu"]

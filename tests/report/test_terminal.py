@@ -7,13 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.compare.rerun import rerun_command
-from pipeline.compare.rules import Rules
+from pipeline.core.notation import printable
+from pipeline.core.results import Mismatch, Status
 from pipeline.report import phrases
+from pipeline.report.columns import clip, wrap
 from pipeline.report.shell import folded, one_line
 from pipeline.report.terminal import render
-from pipeline.report.text import clip, printable, wrap
-from pipeline.results import Mismatch, Status
+from pipeline.stages.compare.rerun import rerun_command
+from pipeline.stages.compare.rules import Rules
 from tests.report.samples import HOSTILE, comparison, crowd, hostile, result, right
 
 TEXT = st.text(st.one_of(st.characters(codec="utf-8"), st.sampled_from("矩阵 a'\"\\$\n")), max_size=300)

@@ -1,0 +1,1 @@
+"""What every part shares: dtypes, tensors, records, results and errors."""

@@ -1,0 +1,187 @@
+"""What passes between the stages. These types, as JSON, are the files' manifest: changing one changes the format."""
+
+from typing import Any, Literal, TypeVar
+
+import msgspec
+import xxhash
+from msgspec import Struct, field
+
+from pipeline.core.dtypes import DType
+from pipeline.core.params import Params
+from pipeline.core.tensors import Data, Slot, Tensor, flatten
+from pipeline.core.tolerance import Tolerance
+
+Overflow = Literal["inf", "saturate"]
+Subnormals = Literal["keep", "flush"]
+
+UNWRITTEN_BYTE = 0xA5  # fills integer output buffers before a launch; float ones start as NaN
+
+
+class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    pass
+
+
+class Bound(Record, frozen=True, kw_only=True):
+    """The error that a right kernel may have before it rounds its output: relative * |expected| + product of factors.
+
+    Each factor has the output's rank and broadcasts to its shape. No factors add nothing. `compare` adds the rounding.
+    """
+
+    relative: float = 0.0
+    factors: tuple[Tensor, ...] = ()
+
+
+class Elementwise(Record, frozen=True, kw_only=True, tag="elementwise"):
+    bound: Bound = Bound()
+    # For top-k values: the indices output that says which key each value belongs to. Expected values and bound are
+    # in the order of the expected indices.
+    follows: str | None = None
+
+
+class Exact(Record, frozen=True, kw_only=True, tag="exact"):
+    pass
+
+
+class TopK(Record, frozen=True, kw_only=True, tag="topk"):
+    """Judges indices `[..., k]`. The expected ones are in order of falling score, and then -1.
+
+    A right row holds every expected key outside the band, and fills up with any keys inside it.
+    """
+
+    scores: Tensor  # float [..., k]: of the expected keys, and then -inf
+    visible: Tensor  # int32 [...]: a row may name keys 0 .. visible - 1
+    band: Tensor  # uint8 [..., ceil(most visible / 8)], bit j % 8 of byte j // 8: key j is tied at the cut
+    band_floor: Tensor  # float [...]: the lowest value that a key in the band may have, before output rounding
+
+
+class Output(Record, frozen=True, kw_only=True):
+    """One output: what the kernel must give, and how to judge it. A list `y` is the outputs `y/0`, `y/1`, ..."""
+
+    dtype: DType
+    shape: tuple[int, ...]
+    judge: Elementwise | Exact | TopK
+    expected: Tensor | None = None  # left out of a file of inputs only
+    axes: tuple[str, ...] = ()  # one name per axis, or none
+    tiles: dict[str, tuple[int, ...]] = {}  # by axis name: the tile sizes along it
+    edges: dict[str, tuple[int, ...]] = {}  # by axis name: where each batch or group along it ends
+    overwrites: str | None = None  # the input (flat name) that holds this output afterwards
+    tolerance: Tolerance = Tolerance()
+    vendor: Tolerance | None = None  # the fixed tolerance of the vendor's own test
+
+    def tensors(self, name: str) -> dict[str, Tensor]:
+        judge = self.judge
+        parts: dict[str, Tensor] = {}
+        if isinstance(judge, Elementwise):
+            parts = {f"bound_{i}": factor for i, factor in enumerate(judge.bound.factors)}
+        elif isinstance(judge, TopK):
+            parts = msgspec.structs.asdict(judge)
+        expected = {f"expected/{name}": self.expected} if self.expected else {}
+        return expected | {f"judge/{name}/{part}": tensor for part, tensor in parts.items()}
+
+
+class GoldenCase(Record, frozen=True, kw_only=True):
+    id: str
+    op: str
+    params: Params
+    # What else decides how the kernel is called, beyond its own parameters (a TTK row's API name and formats).
+    call: Params = field(default_factory=Params)
+    inputs: dict[str, Slot] = {}
+    outputs: dict[str, Output] = {}
+    error: str | None = None  # why there is no golden
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    products: tuple[str, ...] = ()  # none: wherever the operator supports the case
+    seed: int = 0
+    allow_trivial: bool = False
+    overflow: Overflow = "inf"
+    subnormals: Subnormals = "keep"
+    accumulator: str = "float32"  # what the bounds assume
+    compare_hook: bool = False  # a plugin has its own comparison for this case
+    cells: dict[str, str] = {}  # a TTK row as written, for that hook
+    cost: float = 0.0  # relative work, for balancing shards
+    recipe: str = ""  # digest of all that made this case, for reuse
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Every tensor, by its path under the case's group."""
+        found = {f"inputs/{name}": tensor for name, tensor in flatten(self.inputs).items()}
+        for name, output in self.outputs.items():
+            found |= output.tensors(name)
+        return found
+
+    def inputs_digest(self) -> str:
+        """Identifies what a kernel is given. Tolerances, tags and products are no part of it."""
+        return xxhash.xxh3_128_hexdigest(
+            _CANONICAL.encode([self.op, self.params, self.call, list(self.inputs.items())])
+        )
+
+
+class Outcome(Record, frozen=True, kw_only=True):
+    """What came of running one case. `exec` records; it does not judge values."""
+
+    id: str
+    op: str
+    inputs_digest: str
+    status: Literal["ran", "error", "skipped"]
+    reason: str = ""
+    kernel: str = ""  # which code ran
+    device: str = ""
+    results: list[dict[str, Tensor]] = []  # the first launch's outputs, then each further bitwise-different result
+    launches: int = 0  # warm-up included
+    violations: tuple[str, ...] = ()  # a changed input, a write out of bounds: each fails the case
+    times_ms: tuple[float, ...] = ()
+    log: str = ""
+    device_log: str = ""
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {
+            f"repeats/{number}/{name}" if number else f"actual/{name}": tensor
+            for number, result in enumerate(self.results)
+            for name, tensor in result.items()
+        }
+
+
+class Provenance(Record, frozen=True, kw_only=True):
+    """Where a file came from. The fields from `backend` to `kernels` are for outputs files."""
+
+    created: str
+    host: str
+    versions: dict[str, str]  # libraries, and settings that change their behaviour
+    sources: tuple[str, ...] = ()  # the suites, or the golden file
+    backend: str = ""  # ascend, cpu or cuda
+    chip: str = ""  # a2, a3 or 950; the backend's name off Ascend
+    device: str = ""
+    labels: dict[str, str] = {}
+    kernels: str = ""  # the --kernels file, as given
+    plugins: tuple[str, ...] = ()  # the --plugin paths, as given
+    code_digest: str = ""  # of what decides the results, for --resume and `merge`
+
+
+class Plan(Record, frozen=True, kw_only=True):
+    """The cases that a file holds, in order."""
+
+    cases: tuple[str, ...]
+    shard: tuple[int, int] | None = None  # number (from 1) and count
+    whole: str = ""  # for a shard: digest of the ids of all shards together
+
+
+class Header(Record, frozen=True, kw_only=True):
+    provenance: Provenance
+    plan: Plan
+
+
+CaseRecord = TypeVar("CaseRecord", GoldenCase, Outcome)
+
+
+def to_plain(value: Any) -> Any:
+    """The JSON form of the types that msgspec does not know. Bytes are named by their digest."""
+    match value:
+        case Data():
+            return value.digest
+        case DType():
+            return value.name
+        case Params():
+            return value.to_json()
+    raise NotImplementedError(f"cannot store a {type(value).__name__}")
+
+
+_CANONICAL = msgspec.json.Encoder(enc_hook=to_plain, order="deterministic")

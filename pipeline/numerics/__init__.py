@@ -1,0 +1,1 @@
+"""Running a reference, and the error that a right kernel may have against it."""

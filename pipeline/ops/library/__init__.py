@@ -1,0 +1,1 @@
+"""The built-in operators, one folder each, written as a user would write them."""

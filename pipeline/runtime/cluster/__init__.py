@@ -1,0 +1,1 @@
+"""Join a Ray cluster, and send users' files to its nodes."""

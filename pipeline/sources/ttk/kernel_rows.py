@@ -1,0 +1,207 @@
+"""A kernel row as an operator: its plugin computes with NumPy arrays."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from copy import deepcopy
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from pipeline.core.dtypes import Array, DType, get_dtype
+from pipeline.core.errors import GoldenError
+from pipeline.core.params import Params
+from pipeline.core.records import Output
+from pipeline.core.tensors import Slot, Tensor
+from pipeline.core.tolerance import Tolerance
+from pipeline.sources.ttk.expected import Returned, make_expected
+from pipeline.sources.ttk.numpy_data import PROMOTED, to_numpy
+from pipeline.sources.ttk.operator import RowOperator, Tensors, both_ways, float_values, seed_of, when_nudged
+from pipeline.sources.ttk.plugins import Plugin
+from pipeline.sources.ttk.row import Declared, Row, deep_flat, flat, flat_names, nest
+from pipeline.sources.ttk.running import accepted, call_class, library_of, running
+from pipeline.sources.ttk.standards import tolerance_for
+from pipeline.store.raw.mapping import map_input
+
+# Operators whose NumPy function has another name, beyond `acos` for `arccos` and `is_nan` for `isnan`
+_UFUNCS = {"floor_div": "floor_divide", "neg": "negative", "mod": "fmod", "assign_add": "add", "assign_sub": "subtract"}
+
+
+def kernel_operator(row: Row, plugin: Plugin) -> "KernelRow":
+    leading = [each.name for each in plugin.parameters if not each.keyword_only][: len(row.inputs)]
+    names = (*leading, *(f"input{i}" for i in range(len(leading), len(row.inputs))))
+    operator = KernelRow(row=row, plugin=plugin, names=names)
+    if not plugin.golden and not operator.has_golden_files():
+        _ufunc(row)
+    return operator
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelRow(RowOperator):
+    def call(self) -> Params:
+        layouts = {key: value for key, value in self.row.context.items() if key.endswith(("formats", "ori_shapes"))}
+        # TTK lets a row name more overwritten inputs than it has outputs, as for an optimizer's state.
+        inputs = flat_names(self.names, self.row.inputs)
+        further = [inputs[i] for i in self.row.written[len(flat(self.row.outputs)) :] if i is not None]
+        return Params(layouts | ({"may_change": further} if further else {}))
+
+    def golden_bytes(self) -> int:
+        return sum(each.size * max(each.dtype.itemsize, 4) for each in flat(self.row.outputs) if each)
+
+    def has_golden_files(self) -> bool:
+        return any(each and each.file for each in flat(self.row.outputs))
+
+    def customize(self, hook: Callable[..., Any], tensors: Tensors) -> Tensors:
+        arrays = self._arrays(tensors, promote=False)
+        result = hook(*arrays, **deepcopy(accepted(hook, self.keywords(), arrays)))
+        returned = deep_flat(result)
+        # Hooks return a place for every optional input, whether or not the row lists it.
+        while len(returned) > len(tensors) and returned[-1] is None:
+            returned.pop()
+        if result is None or len(returned) != len(tensors):
+            count = 0 if result is None else len(returned)
+            raise GoldenError(f"the input hook must return all {len(tensors)} inputs, but returned {count}")
+        return [_customized(array, tensor) for array, tensor in zip(returned, tensors, strict=True)]
+
+    def golden(self, inputs: dict[str, Slot], accumulator: str) -> dict[str, Output]:
+        declared, stated = flat(self.row.outputs), self.declared_tolerances()
+        tolerances = {i: tolerance_for(self.row, i, _stored(each), stated) for i, each in enumerate(declared) if each}
+        promoting = [i for i, tolerance in tolerances.items() if _wants_promotion(declared[i].dtype, tolerance)]
+        nudged: dict[int, Any] = {}
+        if self.has_golden_files():
+            results: Sequence[Sequence[Any]] = [list(map(_read, declared)), ()]
+        else:
+            results = both_ways(lambda promoted: self._run(inputs, promote=promoted), promote=bool(promoting))
+            nudged = when_nudged(lambda moved: self._run(moved, promote=bool(results[1])), inputs)
+
+        tensors = dict(zip(flat_names(self.names, self.row.inputs), flat(list(inputs.values())), strict=True))
+        values, outputs = float_values(inputs), {}
+        for i, (name, overwrites) in enumerate(self._outputs()):
+            if i in tolerances and any(run and run[i] is not None for run in results):
+                old = tensors.get(overwrites or "")
+                plain, promoted = (_shaped(run[i], declared[i], old) if run else None for run in results)
+                promoted, dtype = None if plain and i not in promoting else promoted, _stored(declared[i])
+                moved = _shaped(nudged.get(i), declared[i], old)
+                outputs[name] = make_expected(plain, promoted, moved, dtype, tolerances[i], values, old and overwrites)
+                _require_room(name, outputs[name], old)
+        return outputs
+
+    def _outputs(self) -> list[tuple[str, str | None]]:
+        """Each flat output's name, and the input that it overwrites. An argument written in place keeps its name."""
+        inputs, count = flat_names(self.names, self.row.inputs), len(flat(self.row.outputs))
+        written = [None if i is None else inputs[i] for i in (*self.row.written, *[None] * count)[:count]]
+        members = nest(inputs, self.row.inputs)
+        names: list[str] = []
+        for i, slot in enumerate(nest(written, self.row.outputs)):
+            kept = self.names[members.index(slot)] if slot and slot in members else None
+            names.append(kept if kept and kept not in names else f"output{i}")
+        return list(zip(flat_names(names, self.row.outputs), written, strict=True))
+
+    def _arrays(self, tensors: Tensors, *, promote: bool) -> list[Any]:
+        names = deep_flat(self.row.context["input_dtypes"])
+        # TTK hands a scalar over with the shape (1,), and plugins index it.
+        arrays = [
+            tensor and np.atleast_1d(to_numpy(tensor, name, promote=promote))
+            for tensor, name in zip(tensors, names, strict=True)
+        ]
+        return nest(arrays, self.row.inputs)
+
+    def _run(self, inputs: dict[str, Slot], *, promote: bool) -> list[Any]:
+        arrays = self._arrays(flat(list(inputs.values())), promote=promote)
+        keywords = deepcopy(self.keywords()) | {"golden_mode": "Promote" if promote else "Enable"}
+        del keywords["input_ranges"]
+        if promote:
+            keywords |= {key: _promoted(keywords[key]) for key in ("input_dtypes", "output_dtypes")}
+        reference = self.plugin.golden
+        with running(reference, seed_of(inputs)) if reference else nullcontext(_ufunc(self.row)) as golden:
+            results = deep_flat(self._invoke(golden, arrays, keywords))
+        declared = flat(self.row.outputs)
+        if any(declared[len(results) :]):
+            raise GoldenError(
+                f"the golden returned {len(results)} output(s), but the row declares {len(declared)}; "
+                "to leave an output unjudged, return None for it or make its shape None"
+            )
+        return [
+            np.reshape(each, 1) if isinstance(each, np.generic | int | float | complex) else each
+            for each in results[: len(declared)]
+        ]
+
+    def _invoke(self, golden: Any, arrays: list[Any], keywords: dict[str, Any]) -> Any:
+        golden = resolve_name(golden) if isinstance(golden, str) else golden
+        if inspect.isclass(golden):
+            return call_class(golden, dict(zip(self.names, arrays, strict=True)) | keywords)
+        library = library_of(golden)
+        attributes = {key: value for key, value in keywords.items() if key in self.row.attributes}
+        if library == "torch":
+            return _call_torch(golden, arrays, attributes)
+        if library == "numpy" or isinstance(golden, np.ufunc):
+            return golden(*arrays, **attributes)
+        return golden(*arrays, **accepted(golden, keywords, arrays))
+
+
+def _call_torch(function: Callable[..., Any], arrays: list[Any], attributes: Mapping[str, Any]) -> Any:
+    from pipeline.sources.ttk.torch_data import to_torch
+
+    tensors = [None if array is None else to_torch(Tensor.from_array(array)) for array in flat(arrays)]
+    return function(*nest(tensors, arrays), **attributes)
+
+
+def _ufunc(row: Row) -> np.ufunc:
+    """Only element-wise functions, so that a name in a file never reaches the likes of `numpy.load`."""
+    for name in (_UFUNCS.get(row.op, row.op), f"arc{row.op[1:]}" * row.op.startswith("a"), row.op.replace("_", "")):
+        function = vars(np).get(name)
+        if isinstance(function, np.ufunc) and function.nin == len(row.inputs) and not row.attributes:
+            return function
+    raise GoldenError(f"no plugin declares a kernel golden for {row.op}: pass its file or folder to --plugin")
+
+
+def _wants_promotion(dtype: DType, tolerance: Tolerance) -> bool:
+    """As in TTK. The numbers of the other standards were chosen against a golden that rounds as the kernel does."""
+    return dtype.name in PROMOTED and tolerance.standard in ("auto", "mixed-a", "l0", "l1", "l2")
+
+
+def _promoted(names: Any) -> Any:
+    return tuple(map(_promoted, names)) if isinstance(names, tuple) else PROMOTED.get(names, names)
+
+
+def _stored(output: Declared) -> DType:
+    """Kernels and plugins pack uint1 into bytes."""
+    return get_dtype("uint8") if output.dtype.name == "uint1" else output.dtype
+
+
+def _read(output: Declared | None) -> Tensor | None:
+    if output is None or output.file is None:
+        return None
+    return Tensor.from_bits(np.array(map_input(output.file, output.dtype, output.shape)), output.dtype)
+
+
+def _shaped(result: Any, declared: Declared, old: Tensor | None) -> Returned | None:
+    """The golden's shape wins over the row's, unless it only merges or adds axes, which TTK would not notice."""
+    if result is None:
+        return None
+    returned = Returned.of(result, declared.dtype)
+    values: Array = returned.values
+    if old and old.size == values.size:
+        values = values.reshape(old.shape)
+    elif values.size == declared.size and values.ndim != len(declared.shape):
+        values = values.reshape(declared.shape)
+    return Returned(values, returned.dtype)
+
+
+def _require_room(name: str, output: Output, old: Tensor | None) -> None:
+    if old and (old.dtype, old.shape) != (output.dtype, output.shape):
+        raise GoldenError(
+            f"output_inplace_indexes: {name} is {output.dtype}{list(output.shape)}, "
+            f"but overwrites an input of {old.dtype}{list(old.shape)}"
+        )
+
+
+def _customized(array: Any, before: Tensor | None) -> Tensor | None:
+    """In the row's dtype, since that is what the kernel is built for."""
+    if array is None or before is None:
+        return None if array is None else Tensor.from_array(array)
+    tensor = Tensor.from_values(Returned.of(array, before.dtype).values, before.dtype)
+    return structs.replace(tensor, shape=()) if before.shape == () and tensor.size == 1 else tensor

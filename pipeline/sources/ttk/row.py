@@ -1,0 +1,84 @@
+"""What one row of a case file says."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pipeline.core.dtypes import DType
+from pipeline.core.tensors import View
+
+Shape = tuple[int, ...]
+
+# TTK takes these from en_dtypes. ml_dtypes has the same formats under longer names.
+EN_DTYPES = ("float8_e8m0", "float6_e2m3", "float6_e3m2", "float4_e2m1")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Declared:
+    """One tensor of a row. With a `view`, `shape` is the storage's."""
+
+    shape: Shape
+    dtype: DType
+    view: View | None = None
+    layout: str = "ND"
+    original_shape: Shape | None = None
+    original_layout: str = "ND"
+    values: tuple[float, ...]  # low, high, and others to plant
+    file: Path | None = None
+
+    @property
+    def seen_shape(self) -> Shape:
+        return self.view.shape if self.view else self.shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.seen_shape)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    name: str
+    op: str  # op_name or api_name
+    e2e: bool
+    inputs: tuple[Declared | list[Declared | None] | None, ...] = ()  # e2e: `out` tensors too
+    outputs: tuple[Declared | list[Declared | None] | None, ...] = ()  # e2e: none
+    output_dtypes: tuple[DType, ...] = ()  # e2e only, and optional
+    attributes: dict[str, Any]
+    # Kernel: by flat output, the flat input that it overwrites. e2e: the inputs that are outputs.
+    written: tuple[int | None, ...] = ()
+    closeness: tuple[tuple[float, float] | None, ...] = ()  # (rtol, ptol) by flat output, or one for all
+    atols: tuple[float | None, ...] = ()  # likewise
+    golden_api: str = ""
+    products: tuple[str, ...] = ()
+    context: dict[str, Any]  # the columns that a plugin gets as keywords
+    obstacle: str = ""  # why this row, though well formed, cannot be generated
+
+
+def flat(nested: Sequence[Any]) -> list[Any]:
+    """Absent entries keep their place."""
+    return [member for entry in nested for member in (entry if isinstance(entry, list) else [entry])]
+
+
+def nest(members: Sequence[Any], like: Sequence[Any]) -> list[Any]:
+    """Undo `flat`."""
+    rest: Iterator[Any] = iter(members)
+    return [[next(rest) for _ in entry] if isinstance(entry, list) else next(rest) for entry in like]
+
+
+def flat_names(names: Sequence[str], like: Sequence[Any]) -> list[str]:
+    return flat(
+        [
+            [f"{name}/{i}" for i in range(len(entry))] if isinstance(entry, list) else name
+            for name, entry in zip(names, like, strict=True)
+        ]
+    )
+
+
+def present_names(names: Sequence[str], like: Sequence[Any]) -> list[str]:
+    return [name for name, member in zip(flat_names(names, like), flat(like), strict=True) if member is not None]
+
+
+def deep_flat(value: Any) -> list[Any]:
+    return [leaf for item in value for leaf in deep_flat(item)] if isinstance(value, tuple | list) else [value]

@@ -1,0 +1,144 @@
+"""What a plugin file's syntax tree tells, without executing it."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from pipeline.sources.ttk.signature import Parameter
+
+Definition = tuple["Source", ast.AST]
+
+_MOST_ALIASES = 16  # ends a circle of names that stand for each other
+_FINDS_FILES = re.compile(rb"__file__|sys\.path|importlib|__import__|\b(open|load|loadtxt|fromfile|read_\w+)\(")
+
+
+class Sources:
+    """Parses each file once."""
+
+    def __init__(self) -> None:
+        self._parsed: dict[Path, Source] = {}
+
+    def __getitem__(self, path: Path) -> "Source":
+        if path not in self._parsed:
+            self._parsed[path] = Source(path, self)
+        return self._parsed[path]
+
+
+class Source:
+    def __init__(self, path: Path, others: Sources) -> None:
+        self.path, self._others = path, others
+        self.text, self.problem = b"", ""
+        self.tree = ast.Module([], [])
+        try:
+            self.text = path.read_bytes()
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                self.tree = ast.parse(self.text)
+        except (OSError, SyntaxError, ValueError, RecursionError) as error:
+            self.problem = f"{type(error).__name__}: {error}".replace("<unknown>, ", "")
+
+    @cached_property
+    def names(self) -> dict[str, ast.AST]:
+        return _bound(self.tree.body)
+
+    def define(self, node: ast.AST | None, aliases: int = 0) -> Definition | None:
+        """Follow names, imports and attributes to a function, class, module or other value."""
+        found: Definition | None = None
+        match node:
+            case ast.Name(name):
+                found = (self, self.names[name]) if name in self.names else None
+            case ast.Call(ast.Name("staticmethod"), [function]):
+                found = self, function
+            case ast.Attribute(owner, name):
+                found = (home := self.define(owner, aliases + 1)) and home[0].member(home[1], name)
+            case ast.Import([ast.alias(module)]):
+                found = (other, other.tree) if (other := self._neighbour(module)) else None
+            case ast.ImportFrom(str() as module, [ast.alias(name)]):
+                found = other.member(other.tree, name) if (other := self._neighbour(module)) else None
+            case _:
+                return (self, node) if node else None
+        return found[0].define(found[1], aliases + 1) if found and aliases < _MOST_ALIASES else None
+
+    def member(self, owner: ast.AST, name: str, depth: int = 0) -> Definition | None:
+        """Of a module or a class, inherited ones included."""
+        if not isinstance(owner, ast.Module | ast.ClassDef) or depth > _MOST_ALIASES:
+            return None
+        if (node := _bound(owner.body).get(name)) is not None:
+            return None if isinstance(node, ast.Constant) and node.value is None else (self, node)
+        bases = filter(None, map(self.define, owner.bases if isinstance(owner, ast.ClassDef) else []))
+        return next(filter(None, (source.member(base, name, depth + 1) for source, base in bases)), None)
+
+    def parameters(self, node: ast.AST) -> tuple[Parameter, ...]:
+        """Of a function, or of a class's `__call__`. Empty if the tree does not tell."""
+        source, function = self.define(node) or (self, node)
+        if call := source.member(function, "__call__"):
+            return call[0].parameters(call[1])[1:]
+        if not isinstance(function, ast.FunctionDef | ast.Lambda):
+            return ()
+        arguments = function.args
+        positional = [Parameter(each.arg) for each in arguments.posonlyargs + arguments.args]
+        return (*positional, *(Parameter(each.arg, keyword_only=True) for each in arguments.kwonlyargs))
+
+    def closure(self) -> tuple[set[Path], bool]:
+        """The files that running this one may read, and whether it is certain that there are no others."""
+        files: set[Path] = set()
+        folders: list[Path] = []
+        waiting, imported = [self], set[str]()
+        while waiting:
+            for source in waiting:
+                files |= {source.path, *(path for path in source._named_paths if path.is_file())}
+                folders += source._folders
+                imported |= source._imports
+            found = {name: [path for folder in set(folders) for path in _module(folder, name)] for name in imported}
+            waiting = [self._others[path] for path in {path for paths in found.values() for path in paths} - files]
+        return files, not any(_FINDS_FILES.search(self._others[path].text) for path in files if path.suffix == ".py")
+
+    def _neighbour(self, module: str) -> "Source | None":
+        paths = (folder.joinpath(*module.split(".")).with_suffix(".py") for folder in self._folders)
+        return next((self._others[path] for path in paths if path.is_file()), None)
+
+    @cached_property
+    def _folders(self) -> list[Path]:
+        return [self.path.parent, *(path for path in self._named_paths if path.is_dir())]
+
+    @cached_property
+    def _named_paths(self) -> list[Path]:
+        """Strings that lead somewhere from this file: data files, and folders that it may add to `sys.path`."""
+        texts = {node.value for node in ast.walk(self.tree) if isinstance(node, ast.Constant)}
+        names = [text for text in texts if isinstance(text, str) and re.fullmatch(r"[\w./-]{2,200}", text, re.ASCII)]
+        return sorted(path.resolve() for name in names if (path := self.path.parent / name).exists())
+
+    @cached_property
+    def _imports(self) -> set[str]:
+        modules = []
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.ImportFrom) and node.module:
+                modules.append(node.module)
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                modules += [alias.name for alias in node.names]
+        return {module.partition(".")[0] for module in modules}
+
+
+def _bound(body: list[ast.stmt]) -> dict[str, ast.AST]:
+    """What each name is last bound to. An import is cut down to that one name."""
+    names: dict[str, ast.AST] = {}
+    for node in body:
+        match node:
+            case ast.FunctionDef(name) | ast.ClassDef(name):
+                names[name] = node
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+                names[name] = value
+            case ast.Import(aliases):
+                names |= {alias.asname or alias.name: ast.Import([alias]) for alias in aliases}
+            case ast.ImportFrom(module, aliases):
+                names |= {alias.asname or alias.name: ast.ImportFrom(module, [alias], 0) for alias in aliases}
+    return names
+
+
+def _module(folder: Path, name: str) -> Iterator[Path]:
+    if (file := folder / f"{name}.py").is_file():
+        yield file
+    yield from (folder / name).rglob("*.py")

@@ -1,0 +1,198 @@
+"""Turn a YAML or JSON suite into cases, or into a list of all that is wrong with it."""
+
+import dataclasses
+import pickle
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pipeline.core.errors import FieldError, GoldenError, unknown
+from pipeline.ops.operator import Operator
+from pipeline.ops.registry import Registry
+from pipeline.runtime.workers import describe
+from pipeline.sources import limits
+from pipeline.sources.case import Case
+from pipeline.sources.yaml.document import Node, Problem, read_document
+from pipeline.sources.yaml.fields import FIELDS, SETTINGS, read_id, read_seed
+from pipeline.sources.yaml.fills import read_fill
+from pipeline.sources.yaml.problems import Problems
+from pipeline.sources.yaml.sweep import combinations, count_combinations
+from pipeline.sources.yaml.tolerances import read_tolerances
+
+_MERGED_BY_KEY = ("params", "inputs", "sweep")
+_DEFAULT_KEYS = ("op", *_MERGED_BY_KEY, "tolerance", *FIELDS)
+
+
+def load_suite(path: Path | str, registry: Registry, seed: int | None = None) -> list[Case]:
+    """`seed` replaces every seed that the suite states."""
+    loader = _Loader(Path(path), registry, seed)
+    cases = loader.problems.attempt(loader.cases)
+    loader.problems.raise_any()
+    return cases or []
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Entry:
+    """An item of `cases`, with the defaults merged in."""
+
+    id: str
+    line: int
+    op: Node
+    params: dict[str, Node]
+    inputs: dict[str, Node]
+    sweep: dict[str, Node]
+    tolerance: Node | None
+    fields: dict[str, Any]
+    count: int
+
+
+class _Loader:
+    def __init__(self, path: Path, registry: Registry, seed: int | None) -> None:
+        self._path, self._registry = path, registry
+        self._files = cache(registry.files)
+        self._forced = {} if seed is None else {"seed": seed}
+        self.problems = Problems(path)
+
+    def cases(self) -> list[Case]:
+        root = read_document(self._path)
+        if not isinstance(root.value, dict):
+            raise root.expected("a mapping with the key `cases`")
+        entries = self._entries(root)
+        limits.check_case_count(sum(entry.count for entry in entries), self._path)
+        if sum(entry.count * _values_per_case(entry) for entry in entries) > limits.MAX_VALUES:
+            raise GoldenError(
+                f"{self._path}: with defaults and sweeps written out, "
+                f"this is more than the limit of {limits.MAX_VALUES:,} values"
+            )
+        cases: dict[str, Case] = {}
+        for entry in entries:
+            self.problems.case = entry.id
+            self.problems.attempt(self._expand, entry, cases)
+        return list(cases.values())
+
+    def _entries(self, root: Node) -> list[_Entry]:
+        top = self._known(root, ("seed", "defaults", "cases"))
+        if "cases" not in top:
+            raise root.problem("the suite has no `cases`")
+        if not isinstance(top["cases"].value, list):
+            raise top["cases"].expected("a list, each case starting with `- `")
+        defaults = self._known(top["defaults"], _DEFAULT_KEYS) if "defaults" in top else {}
+        shared = {"seed": self.problems.attempt(read_seed, top["seed"]) or 0} if "seed" in top else {}
+        shared |= self._fields(defaults)
+        entries = [self.problems.attempt(self._entry, node, defaults, shared) for node in top["cases"].value]
+        self.problems.case = None
+        for repeat in root.repeats:
+            self.problems.add(repeat)
+        return [entry for entry in entries if entry]
+
+    def _entry(self, node: Node, defaults: dict[str, Node], shared: dict[str, Any]) -> _Entry:
+        self.problems.case = None
+        stated = node.mapping()
+        self.problems.case = case_id = read_id(stated["id"]) if "id" in stated else None
+        for repeat in node.repeats:
+            self.problems.add(repeat)
+        self._known(node, ("id", *_DEFAULT_KEYS))
+        own, merged = self._fields(stated), defaults | stated
+        if case_id is None or "op" not in merged:
+            raise Problem(node.line, "id" if case_id is None else "op", "is required")
+        mine = {key: stated[key].mapping() if key in stated else {} for key in _MERGED_BY_KEY}
+        base = {key: defaults[key].mapping() if key in defaults else {} for key in _MERGED_BY_KEY}
+        # A value that the case itself states is not swept away by the defaults.
+        sweep = {key: axis for key, axis in base["sweep"].items() if key not in mine["params"] and key not in own}
+        sweep |= mine["sweep"]
+        return _Entry(
+            id=case_id,
+            line=node.line,
+            op=merged["op"],
+            params=base["params"] | mine["params"],
+            inputs=base["inputs"] | mine["inputs"],
+            sweep=sweep,
+            tolerance=merged.get("tolerance"),
+            fields=shared | own | {"tags": tuple(dict.fromkeys(shared.get("tags", ()) + own.get("tags", ())))},
+            count=count_combinations(sweep),
+        )
+
+    def _known(self, node: Node, keys: Collection[str]) -> dict[str, Node]:
+        self._refuse_unknown(node.mapping(), "key", keys)
+        return node.mapping()
+
+    def _refuse_unknown(self, stated: dict[str, Node], what: str, valid: Collection[str]) -> None:
+        for key, node in stated.items():
+            if key not in valid:
+                self.problems.add(node.problem(unknown(what, key, valid)))
+
+    def _fields(self, nodes: dict[str, Node]) -> dict[str, Any]:
+        read = {key: self.problems.attempt(FIELDS[key], node) for key, node in nodes.items() if key in FIELDS}
+        return {key: value for key, value in read.items() if value is not None}
+
+    def _expand(self, entry: _Entry, cases: dict[str, Case]) -> None:
+        op = entry.op.text()
+        try:
+            names = [field.name for field in dataclasses.fields(self._registry.get(op))]
+        except GoldenError as error:
+            raise entry.op.problem(str(error)) from None
+        before = self.problems.count
+        self._refuse_unknown(entry.params, "parameter", names)
+        self._refuse_unknown(entry.sweep, "parameter", [*names, *SETTINGS])
+        if self.problems.count > before:
+            return
+        fixed = {key: node.plain() for key, node in entry.params.items()}
+        suffixes: set[str] = set()
+        for suffix, swept in combinations(entry.sweep):
+            self.problems.case = case_id = entry.id + suffix
+            if len(case_id) > limits.MAX_ID_LENGTH:
+                raise Problem(entry.line, "sweep", f"makes an id past the limit of {limits.MAX_ID_LENGTH:,} characters")
+            if suffix in suffixes:
+                raise Problem(entry.line, "sweep", "two combinations give this id; is a value listed twice?")
+            if case_id in cases:
+                raise Problem(entry.line, "id", f"already used at {cases[case_id].origin}")
+            suffixes.add(suffix)
+            params = {key: node for key, node in swept.items() if key in names}
+            settings = self._fields({key: node for key, node in swept.items() if key not in names})
+            if operator := self.problems.attempt(self._operator, entry, fixed, params):
+                cases[case_id] = self._case(case_id, entry, operator, settings)
+
+    def _operator(self, entry: _Entry, fixed: dict[str, Any], swept: dict[str, Node]) -> Operator:
+        try:
+            operator = self._registry.build(entry.op.text(), fixed | {key: node.plain() for key, node in swept.items()})
+        except FieldError as error:
+            if node := (entry.params | swept).get(error.field):
+                raise node.problem(error.problem) from None
+            raise Problem(entry.line, f"params.{error.field}", error.problem) from None
+        except Exception as error:  # a plugin's own checks may raise anything
+            raise Problem(entry.line, "params", describe(error)) from None
+        try:
+            limits.check_tensors(operator)
+            if not self._registry.is_builtin(entry.op.text()):  # all that `gen` asks of it outside a worker
+                pickle.dumps((operator, operator.cost(), operator.golden_bytes(), operator.params().to_json()))
+        except FieldError as error:
+            raise Problem(entry.line, f"inputs.{error.field}", error.problem) from None
+        except Exception as error:
+            raise Problem(entry.line, "op", describe(error)) from None
+        return operator
+
+    def _case(self, case_id: str, entry: _Entry, operator: Operator, settings: dict[str, Any]) -> Case:
+        attempt, op = self.problems.attempt, entry.op.text()
+        fills = {
+            name: attempt(read_fill, name, node, operator, self._path.parent) for name, node in entry.inputs.items()
+        }
+        tolerance, per_output = (entry.tolerance and attempt(read_tolerances, entry.tolerance, operator)) or (None, {})
+        stated: dict[str, Any] = entry.fields | settings | self._forced
+        return Case(
+            id=case_id,
+            op=op,
+            operator=operator,
+            origin=f"{self._path}:{entry.line}",
+            fills={name: fill for name, fill in fills.items() if fill},
+            tolerance=tolerance,
+            output_tolerances=per_output,
+            plugin_files=self._files(op),
+            **stated,
+        )
+
+
+def _values_per_case(entry: _Entry) -> int:
+    stated = sum([node.size for node in (*entry.params.values(), *entry.inputs.values())])
+    return stated + sum([node.size // len(node.items()) for node in entry.sweep.values()])

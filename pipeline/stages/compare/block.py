@@ -1,0 +1,119 @@
+"""The errors of one piece of an output."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pipeline.core.dtypes import Array, DType, rounded, spacing
+from pipeline.stages.compare.nonfinite import classify
+from pipeline.stages.compare.pairs import Pairs, Piece, Span
+
+# Within this range, sums of squares neither overflow nor vanish in float32.
+_TINY, _HUGE = 1e-15, 1e15
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    saturate: bool = False  # overflow gives the largest finite value
+    flush: bool = False  # a subnormal result may be 0
+    round_golden: bool = False  # compare with the golden as the output dtype would hold it
+    any_nonfinite: bool = False  # where a complex golden is not finite, any value that is not finite will do
+
+
+class Block:
+    """`expected` and `actual` are finite: non-finite pairs count as 0 against 0, and are `settled` right or `wrong`.
+
+    One object serves all pieces of a span, because fresh arrays would cost more in page faults than the arithmetic.
+    """
+
+    def __init__(self, pairs: Pairs, policy: Policy) -> None:
+        self.dtype: DType = pairs.output.dtype
+        self.relative = pairs.bound.relative
+        self._pairs, self._policy = pairs, policy
+        self._buffers: dict[tuple[str, np.dtype[Any]], Array] = {}
+
+    def over(self, span: Span) -> Iterator["Block"]:
+        for piece in self._pairs.pieces(span):
+            self.piece: Piece = piece
+            self.settled: Array | None = None
+            self.wrong: Array | None = None
+            self._ulp: Array | None = None
+            if self.dtype.inexact:
+                self._take_floats(piece)
+            else:
+                self._take_integers(piece)
+            yield self
+
+    def buffer(self, name: str, dtype: np.dtype[Any] | None = None) -> Array:
+        """Scratch space of this block's size, by default of the errors' type."""
+        key, size = (name, self.error.dtype if dtype is None else dtype), self.piece.actual.size
+        found = self._buffers.get(key)
+        if found is None or found.size < size:
+            found = self._buffers[key] = np.empty(size, key[1])
+        return found[:size]
+
+    def ulp(self) -> Array:
+        """One unit in the last place at each expected value."""
+        if self._ulp is None:
+            self._ulp = spacing(self.magnitude, self.dtype, out=self.buffer("ulp"))
+        return self._ulp
+
+    def _take_floats(self, piece: Piece) -> None:
+        working = np.result_type(piece.expected.dtype, piece.actual.dtype, np.float32)
+        self._measure(piece.expected.astype(working, copy=False), piece.actual.astype(working, copy=False))
+        norm, error, top = math.sqrt(self.expected_squares), self.largest_error, self.dtype.real.max
+        in_range = norm <= _HUGE and error <= _HUGE and (norm < top / 2 or self.magnitude.max() <= top)
+        if not in_range or 0 < error < _TINY or (norm < _TINY and self.magnitude.max() > 0):
+            wide = np.result_type(working, np.float64)
+            expected, actual = piece.expected.astype(wide), piece.actual.astype(wide)
+            if not in_range:
+                if self._policy.any_nonfinite:
+                    expected = np.where(np.isfinite(expected) | np.isfinite(actual), expected, actual)
+                expected, actual, self.settled, self.wrong = classify(
+                    expected, actual, self._bound(expected), self.dtype, saturate=self._policy.saturate
+                )
+            self._measure(expected, actual)
+
+    def _measure(self, expected: Array, actual: Array) -> None:
+        if self._policy.round_golden:
+            expected = rounded(expected, self.dtype).astype(expected.dtype, copy=False)
+        if self._policy.flush:
+            expected = _flushed_like(expected, actual, self._bound(expected) + 2.0**self.dtype.real.min_exponent)
+        real = expected.real.dtype
+        self.expected, self.actual = expected, actual
+        self.difference = np.subtract(actual, expected, out=self.buffer("difference", expected.dtype))
+        self.magnitude: Array = np.abs(expected, out=self.buffer("magnitude", real))
+        self._take_errors(np.abs(self.difference, out=self.buffer("error", real)))
+
+    def _bound(self, expected: Array) -> Array:
+        """How far from the golden a right kernel may be before it rounds."""
+        bound = np.abs(expected) * self.relative
+        self.piece.add_factors(bound)
+        return np.asarray(bound)
+
+    def _take_integers(self, piece: Piece) -> None:
+        """The difference is taken exactly. Only then does it become a float, which cannot round it to 0 or 1."""
+        common = np.result_type(piece.expected.dtype, piece.actual.dtype, np.int8)
+        common = common if common.kind != "f" else np.dtype("u8" if piece.expected.dtype == piece.actual.dtype else "O")
+        expected, actual = piece.expected.astype(common, copy=False), piece.actual.astype(common, copy=False)
+        distance = np.maximum(expected, actual) - np.minimum(expected, actual)
+        distance = distance.view(f"u{common.itemsize}") if common.kind == "i" else distance
+        self.expected, self.actual = expected.astype(np.float64), actual.astype(np.float64)
+        self.magnitude = np.abs(self.expected)
+        self._take_errors(distance.astype(np.float64))
+        self.difference = np.copysign(self.error, self.actual - self.expected)
+
+    def _take_errors(self, error: Array) -> None:
+        self.error: Array = error
+        self.expected_squares = float(self.magnitude.dot(self.magnitude))
+        self.largest_at = int(error.argmax())  # a NaN, if there is one
+        self.largest_error = float(error[self.largest_at])
+
+
+def _flushed_like(expected: Array, actual: Array, below: Array) -> Array:
+    """Expect 0 where the kernel gave 0 for a value that it may have found subnormal."""
+    parts, given = (side.view(side.real.dtype).reshape(below.size, -1) for side in (expected, actual))
+    return np.where((given == 0) & (np.abs(parts) < below[:, None]), given, parts).reshape(-1).view(expected.dtype)

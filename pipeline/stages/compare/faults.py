@@ -1,0 +1,99 @@
+"""Mistakes that any kernel can make, as changes to the right values."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from pipeline.core.dtypes import BFLOAT16, DTYPES, FLOAT16, Array, DType, decode, rounded, spacing
+from pipeline.core.records import Output, TopK
+from pipeline.core.tensors import Tensor
+from pipeline.stages.compare.planted import Values
+
+_TAIL = 16
+
+
+def right_values(tensor: Tensor) -> Values:
+    return lambda start, stop: decode(tensor.read(start, stop), tensor.dtype)
+
+
+def value_faults(output: Output, before: Tensor | None) -> Iterator[tuple[str, Values]]:
+    assert output.expected
+    right, size, dtype = right_values(output.expected), output.expected.size, output.dtype
+
+    def everywhere(change: Callable[[Array], Array]) -> Values:
+        return lambda start, stop: change(right(start, stop))
+
+    yield "lost tail", _replaced(right, max(size - _TAIL, size // 2), size, 0)
+    typical = _typical_element(right, size)
+    yield "one wrong element", _replaced(right, typical, typical + 1, 0 if right(typical, typical + 1)[0] else 1)
+    yield (
+        "shifted by one",
+        lambda start, stop: np.concatenate([right((start - 1) % size, (start - 1) % size + 1), right(start, stop - 1)]),
+    )
+    if before and not before.view and before.size == size and dtype.kind != "bool":
+        yield "overwritten accumulator", lambda start, stop: right(start, stop) - right_values(before)(start, stop)
+    if dtype.kind == "int":
+        yield "off by one", everywhere(lambda values: values ^ 1)
+    if dtype.kind == "complex":
+        yield "missing conjugate", everywhere(np.conjugate)
+    if not dtype.inexact:
+        return
+    yield "flipped sign", everywhere(np.negative)
+    if dtype.roundoff < 0.005:  # else 1% is within one rounding
+        yield "1% scale", everywhere(lambda values: values * 1.01)
+    for narrow in (FLOAT16, BFLOAT16):
+        if narrow.precision < dtype.real.precision:
+            yield f"{narrow.name} precision", everywhere(partial(rounded, dtype=_like(dtype, narrow)))
+    if dtype.real.precision < output.expected.dtype.real.precision:
+        yield "truncating cast", everywhere(partial(_truncated, dtype=dtype))
+
+
+def index_faults(output: Output) -> Iterator[tuple[str, Values]]:
+    assert output.expected and isinstance(output.judge, TopK)
+    right, k, visible = right_values(output.expected), output.shape[-1], output.judge.visible.values().reshape(-1)
+    longest, shortest = int(visible.argmax()), int(visible.argmin())
+    if min(visible[longest], k) > 1:
+        yield (
+            "repeated index",
+            _replaced(right, longest * k + 1, longest * k + 2, right(longest * k, longest * k + 1)[0]),
+        )
+    if visible[shortest] < k:
+        yield "dirty padding", _replaced(right, (shortest + 1) * k - 1, (shortest + 1) * k, 0)
+    yield "mask off by one", _replaced(right, longest * k, longest * k + 1, int(visible[longest]))
+
+
+def first_keys(output: Output) -> Values:
+    """What a kernel gives that never looks at a score: keys 0, 1, 2, ... and the right padding."""
+    assert output.expected
+    right = right_values(output.expected)
+    return lambda start, stop: np.where(right(start, stop) < 0, -1, np.arange(start, stop) % output.shape[-1])
+
+
+def _replaced(right: Values, low: int, high: int, value: complex) -> Values:
+    def values(start: int, stop: int) -> Array:
+        changed = right(start, stop).copy()
+        changed[max(low - start, 0) : max(high - start, 0)] = value
+        return changed
+
+    return values
+
+
+def _typical_element(right: Values, size: int) -> int:
+    """One of median size, from the middle."""
+    start = max(0, size // 2 - 4096)
+    magnitudes = np.abs(right(start, min(size, start + 8192)).astype(np.complex128))
+    usable = np.flatnonzero((magnitudes > 0) & (magnitudes < math.inf))
+    return start + int(usable[np.argsort(magnitudes[usable])[usable.size // 2]] if usable.size else 0)
+
+
+def _like(dtype: DType, part: DType) -> DType:
+    """`part`, or its complex type if `dtype` is one."""
+    return next(other for other in DTYPES.values() if other.part is part) if dtype.part else part
+
+
+def _truncated(values: Array, dtype: DType) -> Array:
+    parts = values.view(values.real.dtype)
+    step = spacing(np.abs(parts), dtype)
+    return np.where(np.isfinite(parts), np.trunc(parts / step) * step, parts).view(values.dtype)

@@ -1,0 +1,85 @@
+"""One pass over an output, on all cores, under one standard."""
+
+import math
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.core.dtypes import Array
+from pipeline.core.parallel import parallel_map
+from pipeline.stages.compare.block import Block, Policy
+from pipeline.stages.compare.pairs import MOST_THREADS, Pairs, Span
+from pipeline.stages.compare.standards import Standard
+from pipeline.stages.compare.tally import Tally
+
+
+class Weighed(NamedTuple):
+    block: Block
+    ratio: Array  # error over limit, never NaN: above 1 is a mismatch
+    limit: Array
+    worst_at: int
+
+
+@dataclass(frozen=True)
+class Scan:
+    pairs: Pairs
+    standard: Standard
+    policy: Policy
+
+    def tally(self) -> Tally:
+        """All statistics, from verified data."""
+        tallies = parallel_map(self._tally_span, self.pairs.spans(), most=MOST_THREADS)
+        self.pairs.verify()
+        return reduce(Tally.merge, tallies) if tallies else Tally()
+
+    def passes(self) -> bool:
+        """Only the verdict, stopping as soon as it is lost. For data that has been verified."""
+        lost = threading.Event()
+        tallies = parallel_map(lambda span: self._tally_span(span, lost), self.pairs.spans(), most=MOST_THREADS)
+        return not lost.is_set() and not self.objection(reduce(Tally.merge, tallies, Tally()))
+
+    def objection(self, tally: Tally) -> str:
+        if count := tally.nonfinite_mismatches:
+            return f"{count:,} of {tally.elements:,} elements differ in NaN, infinity or overflow"
+        return self.standard.objection(tally)
+
+    def weighed(self, span: Span) -> Iterator[Weighed]:
+        """Call with NumPy's floating-point warnings off."""
+        for block in Block(self.pairs, self.policy).over(span):
+            limit = block.buffer("limit")
+            self.standard.limit(block, limit)
+            ratio = np.divide(block.error, limit, out=block.buffer("ratio"))
+            if block.wrong is not None:
+                ratio[block.wrong] = np.inf
+            if self.standard.signed_zeros:
+                signs = (np.signbit(side.view(ratio.dtype)) for side in (block.expected, block.actual))
+                ratio[np.not_equal(*signs).reshape(ratio.size, -1).any(axis=1)] = np.inf
+            worst_at = int(ratio.argmax())
+            if math.isnan(ratio[worst_at]):
+                # 0 / 0 is a match; an error under a limit that is not a number is none.
+                np.fmax(ratio, 0, out=ratio)
+                if block.largest_error:
+                    ratio[np.isnan(limit) & (block.error > 0)] = np.inf
+                worst_at = int(ratio.argmax())
+            yield Weighed(block, ratio, limit, worst_at)
+
+    def _tally_span(self, span: Span, lost: threading.Event | None = None) -> Tally:
+        tally, elements = Tally(), self.pairs.expected.size
+        if lost and lost.is_set():
+            return tally
+        with np.errstate(all="ignore"):
+            for block, ratio, limit, worst_at in self.weighed(span):
+                if lost and ratio[worst_at] > 1:
+                    missed = tally.mismatches + int(np.count_nonzero(ratio > 1))
+                    if lost.is_set() or not self.standard.tolerates(missed, elements):
+                        lost.set()
+                        break
+                self.standard.measure(block, ratio, tally)
+                tally.add_verdicts(block, ratio, limit, worst_at)
+                if not lost or self.standard.needs_statistics:
+                    tally.add_statistics(block)
+        return tally

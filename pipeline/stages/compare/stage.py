@@ -1,0 +1,147 @@
+"""From a golden file and outputs files to one result."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pipeline.core.errors import GoldenError
+from pipeline.core.hooks import CompareHook
+from pipeline.core.records import GoldenCase, Outcome
+from pipeline.core.results import CaseResult, Comparison, FileInfo, Status
+from pipeline.runtime.progress import progress
+from pipeline.stages.compare.case import Outputs
+from pipeline.stages.compare.groups import Group, Held
+from pipeline.stages.compare.rerun import rerun_command
+from pipeline.stages.compare.rules import Rules
+from pipeline.stages.compare.verdict import Judge
+from pipeline.store import Reader
+
+# Where several files of one chip hold a case, the first of these stands: no run may hide another's failure.
+_PRECEDENCE = (
+    Status.FAIL,
+    Status.ERROR,
+    Status.STALE,
+    Status.MISSING,
+    Status.INCONCLUSIVE,
+    Status.PASS,
+    Status.SKIPPED,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    golden: Reader[GoldenCase]
+    groups: Sequence[Group]
+    rules: Rules
+    baseline: Reader[Outcome] | None
+    hook: CompareHook
+    allow_skipped: bool
+
+    def compare(self, cases: Sequence[GoldenCase]) -> Comparison:
+        require_goldens(self.golden, cases)
+        results, skipped = [], []
+        with progress("compare", len(cases)) as advance:
+            for case in cases:
+                on_chips = [self._on_chip(case, group) for group in self.groups]
+                results += on_chips
+                skipped += [case.id] if all(result.status is Status.SKIPPED for result in on_chips) else []
+                advance()
+        return Comparison(
+            cases=results,
+            golden=_info(self.golden),
+            files=[_info(file) for group in self.groups for file in group.files],
+            skipped_everywhere=skipped,
+            problems=self._problems(results, skipped, len(cases)),
+            notes=self._notes(),
+        )
+
+    def _on_chip(self, case: GoldenCase, group: Group) -> CaseResult:
+        judge = Judge(case, self.rules, baseline_of(case, self.baseline), self.hook)
+        candidates: Sequence[Held | None] = group.outcomes(case.id) or [None]
+        verdicts = [(judge.decide(held and held[1]), held) for held in candidates]
+        verdict, held = min(verdicts, key=lambda pair: _PRECEDENCE.index(pair[0].status))
+        details = _launch_details(*held) if held else {}
+        if verdict.status is not Status.SKIPPED:
+            source = held[0] if held else next(iter(group.files), None)
+            origin = source.header.provenance if source else None
+            baseline_path = self.baseline.path if self.baseline else None
+            launches = held[1].launches if held else 0
+            details["rerun"] = rerun_command(case.id, self.golden.path, origin, self.rules, baseline_path, launches)
+        return CaseResult(
+            id=case.id,
+            op=case.op,
+            status=verdict.status,
+            reason=verdict.reason,
+            backend=group.backend,
+            chip=group.chip,
+            outputs=verdict.outputs,
+            description=case.description,
+            tags=case.tags,
+            params=case.params,
+            **details,
+        )
+
+    def _problems(self, results: Sequence[CaseResult], skipped: Sequence[str], selected: int) -> list[str]:
+        problems = []
+        lacking = {(result.backend, result.chip) for result in results if result.status is Status.MISSING}
+        for group in self.groups:
+            if not group.files:
+                problems.append(f"no outputs file is from the expected chip {group.chip}")
+            elif (group.backend, group.chip) in lacking and (shards := group.missing_shards()):
+                problems.append(f"the outputs from {group.chip} lack shard {', '.join(shards[:20])}")
+        if skipped and not self.allow_skipped:
+            problems.append(
+                f"{len(skipped):,} of {selected:,} cases were skipped on every chip; --allow-skipped accepts that"
+            )
+        return problems
+
+    def _notes(self) -> list[str]:
+        notes = [
+            f"No NPU produced the {group.backend} results: they say nothing about an Ascend kernel."
+            for group in self.groups
+            if group.backend != "ascend"
+        ]
+        if tolerance := self.rules.tolerance:
+            stated = " ".join([tolerance.standard, *(f"{key}={value:g}" for key, value in tolerance.options.items())])
+            notes.append(f"The command line's standard ({stated}) overrides the cases' own.")
+        policies = {"overflow": self.rules.overflow, "subnormals": self.rules.subnormals}
+        notes += [
+            f"The command line sets {name} to {value} for all cases." for name, value in policies.items() if value
+        ]
+        if self.baseline:
+            notes.append(f"The baseline is {self.baseline.path}, from {self.baseline.header.provenance.chip}.")
+        if shard := self.golden.header.plan.shard:
+            notes.append(f"The golden file is only shard {shard[0]}/{shard[1]} of its suite.")
+        known = self.golden.cases
+        if extra := {name for group in self.groups for file in group.files for name in file.cases if name not in known}:
+            notes.append(f"{len(extra):,} case(s) in the outputs, such as {min(extra)!r}, are not in the golden file.")
+        return notes
+
+
+def baseline_of(case: GoldenCase, baseline: Reader[Outcome] | None) -> Outputs:
+    """Its result for these very inputs, or nothing."""
+    outcome = baseline.cases.get(case.id) if baseline else None
+    return outcome.results[0] if outcome and outcome.results and outcome.inputs_digest == case.inputs_digest() else {}
+
+
+def require_goldens(golden: Reader[GoldenCase], cases: Sequence[GoldenCase]) -> None:
+    if any(output.expected is None for case in cases for output in case.outputs.values()):
+        raise GoldenError(f"{golden.path} holds inputs only; use the golden file that it was extracted from")
+
+
+def _info(file: Reader[Any]) -> FileInfo:
+    return FileInfo(path=str(file.path), provenance=file.header.provenance, shard=file.header.plan.shard)
+
+
+def _launch_details(file: Reader[Outcome], outcome: Outcome) -> dict[str, Any]:
+    return {
+        "file": str(file.path),
+        "kernel": outcome.kernel,
+        "device": outcome.device,
+        "kernel_ms": statistics.median(outcome.times_ms) if outcome.times_ms else None,
+        "launches": outcome.launches,
+        "repeats_identical": len(outcome.results) == 1 if outcome.launches > 1 and outcome.results else None,
+        "log": outcome.log,
+        "device_log": outcome.device_log,
+    }

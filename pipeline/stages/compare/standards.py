@@ -1,0 +1,211 @@
+"""The rules that an output's values can be judged by; docs/standards.md gives their sources."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.core.dtypes import Array, DType, rounded, spacing
+from pipeline.stages.compare.block import Block
+from pipeline.stages.compare.tally import Tally
+
+
+class Standard(ABC):
+    """A limit for each element, and what is asked of the output as a whole."""
+
+    rounds_golden = False
+    any_nonfinite = False
+    needs_statistics = False  # for its verdict
+    signed_zeros = False
+
+    def __init__(self, name: str, **numbers: float) -> None:
+        self.name, self.numbers = name, numbers
+        self.share = numbers.get("share", 0.0)  # of the elements, that may miss their limit
+
+    @abstractmethod
+    def limit(self, block: Block, out: Array) -> None: ...
+
+    def measure(self, block: Block, ratio: Array, tally: Tally) -> None:  # noqa: B027
+        """Gather whatever else `objection` needs."""
+
+    def tolerates(self, mismatches: int, elements: int) -> bool:
+        """Whether the output can still pass with this many elements over their limit."""
+        return not mismatches or mismatches / elements <= self.share
+
+    def objection(self, tally: Tally) -> str:
+        """Why the output fails; empty if it passes. NaN and infinities have been dealt with."""
+        if self.tolerates(tally.mismatches, tally.elements):
+            return ""
+        allowed = f"; {100 * self.share:g}% may be" if self.share else ""
+        return f"{tally.mismatches:,} of {tally.elements:,} elements are over the limit{allowed}"
+
+
+class Auto(Standard):
+    """The output's own rounding, plus the bound that the operator derived for this case."""
+
+    def __init__(self, dtype: DType, stored: DType, relative: float) -> None:
+        # The stored golden was rounded too: to nearest if it is no wider than the output, else to odd.
+        spare_bits = stored.real.precision - dtype.real.precision
+        self._ulps = 0.5 + 2.0**-spare_bits * (1 if spare_bits > 0 else 0.5)
+        # Whether complex arithmetic turns a NaN or an infinity into one or the other, and in which part, depends on
+        # how it multiplies. An operator that only moves values has no bound, and no such freedom.
+        self.any_nonfinite = dtype.part is not None and relative > 0
+        self._narrow = spare_bits > 0 or dtype.real.bits < 32
+        super().__init__("auto", ulps=round(self._ulps, 3), relative=relative)
+
+    def limit(self, block: Block, out: Array) -> None:
+        dtype = block.dtype
+        if not self._narrow:
+            # An ULP at its largest share of the value, which saves half the passes; and two subnormal ones.
+            ulp = 2 * dtype.roundoff
+            np.multiply(block.magnitude, self._ulps * ulp + block.relative, out=out)
+            out += 2 * ulp * 2.0**dtype.real.min_exponent
+            block.piece.add_factors(out)
+            return
+        # Rounding is most of the limit, so it is taken exactly.
+        np.multiply(block.magnitude, block.relative, out=out)
+        block.piece.add_factors(out)
+        if not dtype.part:
+            out += np.multiply(block.ulp(), self._ulps, out=block.buffer("spare"))
+            return
+        # Each part is rounded on its own. The limit is where the error, in its direction, would leave that box.
+        expected, error = (np.abs(side.view(out.dtype)).reshape(-1, 2).T for side in (block.expected, block.difference))
+        allowed = spacing(expected, dtype) * self._ulps + out
+        used = np.maximum(*(error / allowed))
+        out[...] = np.where(used > 0, block.error / used, allowed[0])
+
+
+class Within(Standard):
+    """A fixed distance: 0 for exact integers, 1 for quantised ones."""
+
+    def limit(self, block: Block, out: Array) -> None:
+        out.fill(self.numbers.get("atol", 0))
+
+
+class Bitwise(Within):
+    rounds_golden = True
+    signed_zeros = True
+
+
+class Requant(Standard):
+    """The rounded golden or a neighbour of it."""
+
+    rounds_golden = True
+
+    def limit(self, block: Block, out: Array) -> None:
+        spacing(np.minimum(block.magnitude, np.abs(block.actual)), block.dtype, out=out)
+
+
+class IsClose(Standard):
+    def limit(self, block: Block, out: Array) -> None:
+        np.multiply(block.magnitude, self.numbers["rtol"], out=out)
+        out += self.numbers["atol"]
+
+    def measure(self, block: Block, ratio: Array, tally: Tally) -> None:
+        if "max_rel_error" in self.numbers and (missed := np.flatnonzero(ratio > 1)).size:
+            scale = np.maximum(block.magnitude[missed], np.abs(block.actual[missed]))
+            scale = np.maximum(scale, max(self.numbers.get("rel_floor", 0.0), 1e-37))
+            tally.add_maximum("rel", (block.error[missed] / scale).max())
+
+    def objection(self, tally: Tally) -> str:
+        cap, largest = self.numbers.get("max_rel_error", math.inf), tally.maxima.get("rel", -1.0)
+        too_far = f"a relative error of {largest:.3g} reaches the cap of {cap:g}" if largest >= cap else ""
+        return super().objection(tally) or too_far
+
+
+class Mixed(IsClose):
+    """Most elements are close, and none is further off than a floor or 32 ULP."""
+
+    def __init__(self, name: str, dtype: DType, **numbers: float) -> None:
+        super().__init__(name, **numbers)
+        self._dtype = dtype.real
+
+    def objection(self, tally: Tally) -> str:
+        golden = rounded(np.array([tally.peak.magnitude]), self._dtype, saturate=True).astype(np.float64)
+        cap = self.numbers.get("max_abs_error", max(self.numbers["floor"], 32 * spacing(golden, self._dtype).item()))
+        too_far = f"an error of {tally.peak.error:.3g} is over the cap of {cap:.3g}" if tally.peak.error > cap else ""
+        return super().objection(tally) or too_far
+
+
+_EPSILON = 1e-7  # Huawei's relative error is |error| / (|expected| + 1e-7)
+
+
+class MereMare(Standard):
+    """The mean relative error is below a threshold, and the largest below ten times that."""
+
+    needs_statistics = True
+
+    def limit(self, block: Block, out: Array) -> None:
+        np.add(block.magnitude, _EPSILON, out=out)
+        out *= 10 * self.numbers["threshold"]
+
+    def measure(self, block: Block, ratio: Array, tally: Tally) -> None:
+        tally.add_sum("rel", (block.error / (block.magnitude + _EPSILON)).sum(dtype=np.float64))
+
+    def objection(self, tally: Tally) -> str:
+        threshold, mere = self.numbers["threshold"], tally.sums.get("rel", 0.0) / max(tally.finite, 1)
+        if tally.worst_ratio >= 1:
+            return f"MARE is {tally.worst_ratio * 10 * threshold:.3g}, not below {10 * threshold:.3g}"
+        return f"MERE is {mere:.3g}, not below {threshold:.3g}" if mere >= threshold and mere else ""
+
+
+class Metrics(NamedTuple):
+    mare: float = 0.0
+    mere: float = 0.0
+    rmse: float = 0.0
+    small_errors: float = 0.0
+
+
+class ThreeWay(Standard):
+    """The errors are at most so many times those of a baseline. Small goldens count errors instead."""
+
+    baseline = Metrics()
+
+    def limit(self, block: Block, out: Array) -> None:
+        np.add(block.magnitude, _EPSILON, out=out)
+        out *= self.numbers["mare_ratio"] * max(self.baseline.mare, self.numbers["small_value"])
+        out[block.magnitude < self.numbers["small_value"]] = self.numbers["small_error"]
+
+    def measure(self, block: Block, ratio: Array, tally: Tally) -> None:
+        large = block.magnitude >= self.numbers["small_value"]
+        error = block.error[large].astype(np.float64)
+        relative = error / (block.magnitude[large] + _EPSILON)
+        tally.add_sum("count", error.size)
+        tally.add_sum("rel", relative.sum())
+        tally.add_sum("squares", error @ error)
+        tally.add_sum("small", np.count_nonzero(block.error[~large] > self.numbers["small_error"]))
+        tally.add_maximum("rel", relative.max(initial=0.0))
+
+    def tolerates(self, mismatches: int, elements: int) -> bool:
+        return True
+
+    @staticmethod
+    def metrics(tally: Tally) -> Metrics:
+        if not tally.sums:
+            return Metrics()
+        sums, count = tally.sums, max(tally.sums["count"], 1)
+        return Metrics(tally.maxima["rel"], sums["rel"] / count, math.sqrt(sums["squares"] / count), sums["small"])
+
+    def objection(self, tally: Tally) -> str:
+        ours = self.metrics(tally)
+        for metric in ("mare", "mere", "rmse"):
+            times = getattr(ours, metric) / max(getattr(self.baseline, metric), self.numbers["small_value"], 1e-300)
+            if times > (allowed := self.numbers[f"{metric}_ratio"]):
+                return f"{metric.upper()} is {times:.3g} times the baseline's; {allowed:g} is allowed"
+        if ours.small_errors > 2 * max(self.baseline.small_errors, 1):
+            return f"{ours.small_errors:,.0f} small values are off, over twice the baseline's {self.baseline[3]:,.0f}"
+        return ""
+
+
+class Cosine(Standard):
+    needs_statistics = True
+
+    def limit(self, block: Block, out: Array) -> None:
+        out.fill(np.inf)
+
+    def objection(self, tally: Tally) -> str:
+        if tally.cosine is None:
+            return "there is no cosine, since one side is all zero or too large to square"
+        least = 1 - self.numbers["rtol"]
+        return f"the cosine is {tally.cosine:.6g}, below {least:g}" if tally.cosine < least else ""

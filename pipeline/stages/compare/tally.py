@@ -1,0 +1,180 @@
+"""Statistics of one output, gathered block by block."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, SupportsFloat
+
+import numpy as np
+
+from pipeline.core.dtypes import Array
+from pipeline.stages.compare.block import Block
+
+SHOWN = 5  # mismatches kept of the first, and of the worst
+
+
+class Element(NamedTuple):
+    ratio: float  # error over limit
+    position: int
+    expected: Any
+    actual: Any
+    error: float
+    limit: float
+
+
+class Peak(NamedTuple):
+    """The largest absolute error, and the size of the golden there."""
+
+    error: float = 0.0  # an int for integers
+    magnitude: float = 0.0
+
+
+@dataclass
+class Tally:
+    elements: int = 0
+    finite: int = 0  # pairs, which the error statistics cover
+    nonzero: int = 0  # of those, the ones that have a relative error
+    mismatches: int = 0
+    nonfinite_mismatches: int = 0
+    abs_sum: float = 0.0
+    rel_sum: float = 0.0
+    error_squares: float = 0.0
+    expected_squares: float = 0.0
+    actual_squares: float = 0.0
+    products: float = 0.0
+    peak: Peak = field(default_factory=Peak)
+    max_rel: float = 0.0
+    max_ulp: float = 0.0
+    first: list[Element] = field(default_factory=list)
+    worst: list[Element] = field(default_factory=list)  # by falling ratio; holds one even if none mismatches
+    sums: dict[str, float] = field(default_factory=dict)  # a standard's own measures
+    maxima: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def rmse(self) -> float:
+        return math.sqrt(self.error_squares / self.finite) if self.finite else 0.0
+
+    @property
+    def cosine(self) -> float | None:
+        norms = math.sqrt(self.expected_squares) * math.sqrt(self.actual_squares)
+        if self.peak.error == 0:
+            return 1.0
+        return max(-1.0, min(1.0, self.products / norms)) if 0 < norms < math.inf else None
+
+    @property
+    def worst_ratio(self) -> float:
+        return self.worst[0].ratio if self.worst else 0.0
+
+    def add_sum(self, name: str, value: SupportsFloat) -> None:
+        self.sums[name] = self.sums.get(name, 0.0) + float(value)
+
+    def add_maximum(self, name: str, value: float) -> None:
+        self.maxima[name] = max(self.maxima.get(name, 0.0), float(value))
+
+    def add_verdicts(self, block: Block, ratio: Array, limit: Array, worst_at: int) -> None:
+        """Uses up `ratio`."""
+        self.elements += ratio.size
+        if block.wrong is not None:
+            self.nonfinite_mismatches += int(np.count_nonzero(block.wrong))
+        if block.largest_error > self.peak.error:
+            at = block.largest_at
+            error = block.largest_error if block.dtype.inexact else _element(block, ratio, limit, at).error
+            self.peak = Peak(error, float(block.magnitude[at]))
+        if ratio[worst_at] <= 1:
+            if not self.worst or ratio[worst_at] > self.worst_ratio:
+                self.worst = [_element(block, ratio, limit, worst_at)]
+            return
+        wrong = ratio > 1
+        self.mismatches += int(np.count_nonzero(wrong))
+        if missing := SHOWN - len(self.first):
+            self.first += [_element(block, ratio, limit, at) for at in np.flatnonzero(wrong)[:missing]]
+        while ratio[worst_at] > (self.worst[-1].ratio if len(self.worst) == SHOWN else 1):
+            self._keep_worst([_element(block, ratio, limit, worst_at)])
+            ratio[worst_at] = 0
+            worst_at = int(ratio.argmax())
+
+    def add_statistics(self, block: Block) -> None:
+        """Uses the scratch space of `ratio`."""
+        settled = 0 if block.settled is None else int(np.count_nonzero(block.settled))
+        self.finite += block.error.size - settled
+        self._add_products(block)
+        if block.largest_error == 0:
+            self.nonzero += int(np.count_nonzero(block.magnitude != 0))
+            return
+        self.abs_sum += _total(block.error)
+        largest_rel = self._add_relative(block)
+        # Looked for only in a block that could raise it, and few can.
+        if block.dtype.inexact and largest_rel / block.dtype.roundoff > self.max_ulp:
+            self.max_ulp = max(self.max_ulp, _largest_quotient(block, block.ulp()))
+
+    def merge(self, later: "Tally") -> "Tally":
+        for name in _ADDED:
+            setattr(self, name, getattr(self, name) + getattr(later, name))
+        for name in ("peak", "max_rel", "max_ulp"):
+            setattr(self, name, max(getattr(self, name), getattr(later, name)))
+        for name, value in later.sums.items():
+            self.add_sum(name, value)
+        for name, value in later.maxima.items():
+            self.add_maximum(name, value)
+        self.first = (self.first + later.first)[:SHOWN]
+        self._keep_worst(later.worst)
+        return self
+
+    def _keep_worst(self, candidates: list[Element]) -> None:
+        ranked = sorted(self.worst + candidates, key=lambda element: (-element.ratio, element.position))
+        self.worst = [element for element in ranked[:SHOWN] if element.ratio > 1] or ranked[:1]
+
+    def _add_products(self, block: Block) -> None:
+        real = block.error.dtype
+        expected, difference = block.expected.view(real), block.difference.view(real)
+        squares, error_squares = block.expected_squares, float(block.error.dot(block.error))
+        self.expected_squares += squares
+        self.error_squares += error_squares
+        if error_squares < squares / 100:
+            # Through the difference, or float32's own rounding would swamp how far the cosine is from 1.
+            cross = float(expected.dot(difference))
+            self.products += squares + cross
+            self.actual_squares += squares + 2 * cross + error_squares
+        else:
+            actual = block.actual.view(real)
+            self.products += float(expected.dot(actual))
+            self.actual_squares += float(actual.dot(actual))
+
+    def _add_relative(self, block: Block) -> float:
+        """Returns an upper bound for every relative error in the block."""
+        relative = np.divide(block.error, block.magnitude, out=block.buffer("ratio"))
+        total, count, bounded = _total(relative), relative.size, True
+        if not math.isfinite(total):
+            zero = block.magnitude == 0
+            relative[zero] = 0
+            if not math.isfinite(_total(relative)):
+                relative = np.divide(block.error * ~zero, block.magnitude + zero, dtype=np.float64)
+            total, count, bounded = _total(relative), count - int(np.count_nonzero(zero)), False
+        largest = float(relative.max())
+        self.rel_sum += total
+        self.nonzero += count
+        self.max_rel = max(self.max_rel, largest)
+        return largest if bounded else math.inf
+
+
+_ADDED = (
+    *("elements", "finite", "nonzero", "mismatches", "nonfinite_mismatches", "abs_sum", "rel_sum"),
+    *("error_squares", "expected_squares", "actual_squares", "products"),
+)
+
+
+def _element(block: Block, ratio: Array, limit: Array, at: int) -> Element:
+    piece = block.piece
+    expected, actual = piece.expected[at].item(), piece.actual[at].item()
+    unsettled = block.wrong is None or not block.wrong[at]
+    error = block.error[at].item() if block.dtype.inexact and unsettled else abs(actual - expected)
+    return Element(float(ratio[at]), piece.start + int(at), expected, actual, error, float(limit[at]))
+
+
+def _total(values: Array) -> float:
+    """Twice as fast as `sum`."""
+    return float(np.einsum("i->", values))
+
+
+def _largest_quotient(block: Block, divisor: Array) -> float:
+    largest = float(np.divide(block.error, divisor, out=block.buffer("ratio")).max())
+    return largest if math.isfinite(largest) else float(np.divide(block.error, divisor, dtype=np.float64).max())

@@ -1,0 +1,1 @@
+"""Judge the keys that a kernel picked, in any order."""

@@ -1,0 +1,120 @@
+"""One device and the worker that drives it: the unit that a scheduler hands cases to."""
+
+import os
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import structs
+
+from pipeline.core.errors import GoldenError
+from pipeline.core.records import Outcome
+from pipeline.runtime.workers import Result, Worker, WorkerFailure
+from pipeline.stages.execute import cann, worker
+from pipeline.stages.execute.in_process import InProcess
+from pipeline.stages.execute.messages import Identity, Job, Setup
+
+NOT_RUN = "not run: "  # begins the reason of a case that no device was left for
+
+_START_SECONDS = 300  # importing torch_npu from a cold network disk
+_PROBE_SECONDS = 120
+_LOAD_SECONDS = 30  # the least that importing the user's code gets, however short --timeout is
+
+# torch's idle threads would otherwise spin on the cores that read and write the files.
+_ENVIRONMENT = {"OMP_WAIT_POLICY": "PASSIVE"}
+# Importing torch would import torch_npu, which fails where CANN is not set up.
+_WITHOUT_NPU = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+
+
+class Device:
+    """`open`, `run` one job at a time, `close`. If a run leaves it not `ready`, the next one will `recover` first."""
+
+    def __init__(self, setup: Setup, index: int) -> None:
+        self.index = index
+        self.name = ""
+        self.ready = False
+        self.lost = ""  # why it is no longer used
+        self._setup = setup
+        self._ascend = setup.backend == "ascend"
+        self._identity: Identity | None = None
+        self._kernels: dict[str, str] = {}
+        watch = re.compile(cann.CPU_FALLBACK.encode()) if self._ascend else None
+        environment = _ENVIRONMENT | ({} if self._ascend else _WITHOUT_NPU) | dict(os.environ)
+        self._worker = InProcess(watch) if setup.in_process else Worker(environment, watch=watch)
+
+    def count(self) -> int:
+        """How many devices of its kind this host shows."""
+        return self._step("", worker.count_devices, self._setup, timeout=_START_SECONDS)
+
+    def open(self) -> Identity:
+        """Start a worker, probe the device and load the kernels, or raise `GoldenError`."""
+        self._opened_at = time.time()
+        self.count()
+        unhealthy = f"{self._setup.backend} device {self.index} is not usable: "
+        self.name = self._step(unhealthy, worker.open_device, self._setup, self.index, timeout=_PROBE_SECONDS)
+        identity, self._kernels = self._step(
+            "cannot load the kernels: ", worker.load_kernels, timeout=max(self._setup.timeout, _LOAD_SECONDS)
+        )
+        if self._identity and not identity.agrees_with(self._identity):
+            raise GoldenError("the kernels or libraries changed during the run")
+        self._identity, self.ready = identity, True
+        return identity
+
+    def run(self, job: Job) -> Outcome:
+        if not self.ready and not self.lost:
+            self.recover()
+        if self.lost:
+            return job.outcome("error", reason=NOT_RUN + self.lost)
+        try:
+            outcome = self._worker.call(worker.run, job, timeout=self._setup.timeout)
+        except WorkerFailure as failure:
+            return self._failed(job, str(failure))
+        if self._worker.noticed:
+            return self._failed(job, f"torch_npu fell back to the CPU: {self._worker.noticed}")
+        if outcome.violations:  # a stray write may have hit anything in that process
+            self.ready = False
+        return structs.replace(outcome, log=self._worker.log) if self._worker.log else outcome
+
+    def recover(self) -> None:
+        """Start afresh and probe. A device that stays unhealthy is `lost`, never reset: others may be using it."""
+        if self._setup.in_process:
+            self.ready = not self._ascend
+            self.lost = "" if self.ready else "after a fault, torch_npu may silently drop this process's launches"
+            return
+        self._worker.stop()
+        try:
+            self.open()
+        except GoldenError as error:
+            self.lost = f"device {self.index} did not recover: {error}"
+            self._worker.stop()
+
+    def kill(self) -> None:
+        """From any thread: cut short what it is doing."""
+        self._worker.kill()
+
+    def close(self) -> None:
+        # Exit handlers release a real device, and flush profilers and coverage of the user's code.
+        self._worker.stop(gently=self._setup.backend != "cpu" or bool(self._setup.kernels or self._setup.plugins))
+
+    def _step(self, context: str, function: Callable[..., Result], *args: Any, timeout: float) -> Result:
+        try:
+            result = self._worker.call(function, *args, timeout=timeout)
+        except WorkerFailure as failure:
+            raise GoldenError(context + str(failure)) from None
+        if self._worker.noticed:  # it would not be said again when a kernel does the same
+            raise GoldenError(f"{context}torch_npu fell back to the CPU: {self._worker.noticed}")
+        return result
+
+    def _failed(self, job: Job, cause: str) -> Outcome:
+        """After one failed launch torch_npu drops later ones silently, so the process is never used again."""
+        log, self.ready = self._worker.log, False
+        self._worker.stop(gently=self._ascend)  # CANN flushes its logs as the process ends
+        return job.outcome(
+            "error",
+            reason=cause,
+            kernel=self._kernels.get(job.op, ""),
+            device=self.name,
+            log=log,
+            device_log=cann.device_log(self._worker.pid, self._opened_at) if self._ascend else "",
+        )

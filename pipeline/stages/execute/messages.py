@@ -1,0 +1,80 @@
+"""What passes between the supervisor and a worker. No expected value is among it."""
+
+import math
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from pipeline.core.dtypes import DType
+from pipeline.core.params import Params
+from pipeline.core.records import GoldenCase, Outcome
+from pipeline.core.tensors import Slot, load_slot
+
+
+class Setup(Struct, frozen=True, kw_only=True):
+    """How to run every case."""
+
+    backend: str
+    operators: tuple[str, ...] = ()  # each must have a kernel
+    foreign: tuple[str, ...] = ()  # operators of cases in another tool's calling convention: only `kernels` can serve
+    named_apis: tuple[str, ...] = ()  # operators of cases that name the API to call
+    api_resolver: str = ""  # `module:function` that turns such a case into a call
+    kernels: Path | None = None
+    plugins: tuple[Path, ...] = ()
+    timeout: float = 300.0
+    repeat: int = 1
+    ignore_limits: bool = False
+    in_process: bool = False
+
+
+class Identity(Struct, frozen=True, kw_only=True):
+    """What decides a device's results. One outputs file holds only results that agree on it."""
+
+    chip: str
+    versions: dict[str, str]
+    source_digest: str  # of the Python files that were named
+    code_digest: str  # of all that they loaded too, and of the options
+
+    def agrees_with(self, other: "Identity") -> bool:
+        """Within one run. A kernels file may build its library anew in each process, and not to the same bytes."""
+        return (self.chip, self.versions, self.source_digest) == (other.chip, other.versions, other.source_digest)
+
+
+class OutputSpec(Struct, frozen=True):
+    dtype: DType
+    shape: tuple[int, ...]
+    overwrites: str | None
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    """One case, in memory and without its goldens."""
+
+    id: str
+    op: str
+    inputs_digest: str
+    params: Params
+    call: Params
+    products: tuple[str, ...]
+    inputs: dict[str, Slot]
+    outputs: dict[str, OutputSpec]
+
+    @classmethod
+    def load(cls, case: GoldenCase) -> "Job":
+        return cls(
+            id=case.id,
+            op=case.op,
+            inputs_digest=case.inputs_digest(),
+            params=case.params,
+            call=case.call,
+            products=case.products,
+            inputs={name: load_slot(slot) for name, slot in case.inputs.items()},
+            outputs={name: OutputSpec(out.dtype, out.shape, out.overwrites) for name, out in case.outputs.items()},
+        )
+
+    def outcome(self, status: Literal["ran", "error", "skipped"], **fields: Any) -> Outcome:
+        return Outcome(id=self.id, op=self.op, inputs_digest=self.inputs_digest, status=status, **fields)

@@ -1,0 +1,101 @@
+"""`gen` on a cluster's CPUs. Ray runs a task again if its node dies."""
+
+import pickle
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from pipeline.core.errors import GoldenError
+from pipeline.core.parallel import single_threaded
+from pipeline.core.records import GoldenCase
+from pipeline.runtime.cluster.connection import connected, ray
+from pipeline.runtime.cluster.mirror import Files, Shipper, mirrored, portable
+from pipeline.runtime.workers import Worker, WorkerFailure, describe
+from pipeline.sources.case import Case
+from pipeline.stages.generate.golden import compute, failure
+from pipeline.stages.generate.local import ONE_THREAD, WORKING_COPIES, Deliver, compute_pickled
+from pipeline.stages.generate.recipe import input_files
+
+# A task is worth its round trip, and small enough to spread the work and to lose little with a node.
+_BATCH_COST, _BATCH_BYTES, _BATCH_CASES = 1e9, 64 << 20, 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cluster:
+    """A `Computer` for the gen stage."""
+
+    address: str
+    timeout: float | None
+
+    def __call__(self, cases: Sequence[Case], deliver: Deliver) -> None:
+        with connected(self.address):
+            cpus = int(ray.cluster_resources().get("CPU", 0))
+            if not cpus:
+                raise GoldenError(f"the Ray cluster at {self.address} has no CPU resources")
+            task, shipper = ray.remote(_compute_batch), Shipper()
+            waiting = deque(_batches(cases, min(_BATCH_CASES, -(-len(cases) // (4 * cpus)))))
+            running: dict[Any, list[Case]] = {}
+            while waiting or running:
+                # Few enough that results cannot pile up ahead of the writer.
+                while waiting and len(running) < 2 * cpus:
+                    batch = waiting.popleft()
+                    running[self._submit(task, batch, shipper)] = batch
+                [finished], _ = ray.wait(list(running))
+                for record in _records(finished, running.pop(finished)):
+                    deliver(record)
+
+    def _submit(self, task: Any, batch: list[Case], shipper: Shipper) -> Any:
+        files = shipper.ship({path for case in batch for path in (*case.plugin_files, *input_files(case))})
+        # Asking for more than any node has would leave the task waiting for ever.
+        most = max(node["Resources"].get("memory", 0) for node in ray.nodes() if node["Alive"])
+        memory = int(min(most, WORKING_COPIES * sum(case.nbytes for case in batch)))
+        plugin = portable(batch[0].plugin_files) if batch[0].plugin_files else None
+        pickles = [portable(case) for case in batch]
+        return task.options(num_cpus=1, memory=memory).remote(files, plugin, batch[0].op, pickles, self.timeout)
+
+
+def _batches(cases: Sequence[Case], most: int) -> Iterator[list[Case]]:
+    """Of one operator and plugin each, with the costliest cases first."""
+
+    def code(case: Case) -> tuple[object, ...]:
+        return case.op, case.plugin_files
+
+    batches: list[list[Case]] = []
+    for _, alike in groupby(sorted(cases, key=lambda case: (code(case), -case.cost)), code):
+        cost = nbytes = float("inf")
+        for case in alike:
+            cost, nbytes = cost + case.cost, nbytes + case.nbytes
+            if cost > _BATCH_COST or nbytes > _BATCH_BYTES or len(batches[-1]) >= most:
+                batches.append([])
+                cost, nbytes = case.cost, case.nbytes
+            batches[-1].append(case)
+    return iter(sorted(batches, key=lambda batch: -batch[0].cost))
+
+
+def _records(finished: Any, batch: list[Case]) -> list[GoldenCase]:
+    try:
+        results: list[GoldenCase | str] = ray.get(finished)
+    except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError) as error:
+        results = [f"it ended every Ray worker that tried it: {describe(error)}"] * len(batch)
+    pairs = zip(batch, results, strict=True)
+    return [failure(case, result) if isinstance(result, str) else result for case, result in pairs]
+
+
+def _compute_batch(
+    files: Files, plugin: bytes | None, op: str, cases: list[bytes], timeout: float | None
+) -> list[GoldenCase | str]:
+    """On a node, on one core. A cause stands in for a case whose plugin crashed or hung."""
+
+    def isolated(worker: Worker, case: bytes) -> GoldenCase | str:
+        assert plugin
+        try:
+            return worker.call(compute_pickled, pickle.loads(plugin)[:1], op, case, timeout=timeout)
+        except WorkerFailure as error:
+            return str(error)
+
+    with mirrored(files), threadpool_limits(1), single_threaded(), Worker(ONE_THREAD) as worker:
+        return [isolated(worker, case) if plugin else compute(pickle.loads(case)) for case in cases]

@@ -1,0 +1,137 @@
+"""Compute cases on this machine: on all cores, and within a memory budget."""
+
+import pickle
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from pipeline.core.parallel import cores, run_together, single_threaded
+from pipeline.core.records import GoldenCase
+from pipeline.ops.registry import Registry
+from pipeline.runtime.workers import Worker, WorkerFailure
+from pipeline.sources.case import Case
+from pipeline.stages.generate.golden import compute, failure
+
+Compute = Callable[[Case], GoldenCase]
+Deliver = Callable[[GoldenCase], None]
+
+_TINY_COST = 3e6  # below this the interpreter does most of the work, and threads would only fight over its lock
+_LARGE_COST = 3e10  # about a second on one core; Ctrl-C waits for the cases that run side by side
+WORKING_COPIES = 4  # the memory that a golden is assumed to take, in units of its tensors' size
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Local:
+    memory: int  # bytes, for the cases in progress together
+    plugins: tuple[Path, ...] = ()
+    timeout: float | None = None  # for each case of a plugin
+
+    def __call__(self, cases: Sequence[Case], deliver: Deliver) -> None:
+        self._in_this_process([case for case in cases if case.error or not case.plugin_files], deliver)
+        self._in_workers([case for case in cases if case.plugin_files and not case.error], deliver)
+
+    def _in_this_process(self, cases: list[Case], deliver: Deliver) -> None:
+        large, medium = self._split([case for case in cases if case.cost > _TINY_COST])
+        with threadpool_limits(1), single_threaded():
+            for case in cases:
+                if case.cost <= _TINY_COST:
+                    deliver(compute(case))
+            _side_by_side(medium, [compute] * cores(), deliver)
+        self._one_by_one(large, compute, deliver)
+
+    def _in_workers(self, cases: list[Case], deliver: Deliver) -> None:
+        large, small = self._split(cases)
+        count = min(cores(), len(small))
+        with self._workers(count) as workers:
+            computes = [partial(self._isolated, worker, alone=False) for worker in workers]
+            _side_by_side(small, computes, deliver, abort=[worker.kill for worker in workers])
+        with self._workers(1) as [worker]:
+            self._one_by_one(large, partial(self._isolated, worker, alone=True), deliver)
+
+    def _split(self, cases: list[Case]) -> tuple[list[Case], list[Case]]:
+        """Those that get the whole machine, and those that share it; the costliest first."""
+        alone: list[Case] = []
+        together: list[Case] = []
+        lanes, cheaper = cores(), 0.0
+        for case in sorted(cases, key=lambda case: case.cost):
+            leaves_cores_idle = case.cost * (lanes - 1) > 2 * cheaper and case.cost > 100 * _TINY_COST
+            too_wide = case.nbytes * WORKING_COPIES * lanes > self.memory
+            (alone if leaves_cores_idle or too_wide or case.cost > _LARGE_COST else together).append(case)
+            cheaper += case.cost
+        return alone[::-1], together[::-1]
+
+    def _one_by_one(self, cases: list[Case], compute_one: Compute, deliver: Deliver) -> None:
+        """Each case is written while the next is computed, if both fit."""
+        writing: Future[None] | None = None
+        held = 0
+        with ThreadPoolExecutor(1) as writer:
+            for case in cases:
+                if writing and held + case.nbytes * WORKING_COPIES > self.memory:
+                    writing.result()
+                record = compute_one(case)
+                if writing:
+                    writing.result()
+                writing, held = writer.submit(deliver, record), case.nbytes
+                del record
+            if writing:
+                writing.result()
+
+    @contextmanager
+    def _workers(self, count: int) -> Iterator[list[Worker]]:
+        with ExitStack() as opened:
+            yield [opened.enter_context(Worker(ONE_THREAD if count > 1 else None)) for _ in range(count)]
+
+    def _isolated(self, worker: Worker, case: Case, *, alone: bool) -> GoldenCase:
+        function = compute_pickled if alone else _compute_on_one_core
+        try:
+            return worker.call(function, self.plugins, case.op, pickle.dumps(case), timeout=self.timeout)
+        except WorkerFailure as error:
+            return failure(case, str(error))
+
+
+def compute_pickled(plugins: tuple[Path, ...], op: str, case: bytes) -> GoldenCase:
+    """In another process, where a plugin must be loaded before its operator can be unpickled."""
+    if op in (registry := _registry(plugins)):
+        registry.get(op)
+    return compute(pickle.loads(case))
+
+
+def _compute_on_one_core(plugins: tuple[Path, ...], op: str, case: bytes) -> GoldenCase:
+    with single_threaded():
+        return compute_pickled(plugins, op, case)
+
+
+_registry = cache(Registry)
+
+
+def _side_by_side(
+    cases: list[Case], computes: Sequence[Compute], deliver: Deliver, abort: Sequence[Callable[[], None]] = ()
+) -> None:
+    """One thread for each of `computes`. After an error or Ctrl-C no case is begun, and `abort` ends those running."""
+    if not cases:
+        return
+    waiting = deque(cases)
+
+    def lane(compute_one: Compute) -> None:
+        with single_threaded():
+            while case := next_case():
+                deliver(compute_one(case))
+
+    def next_case() -> Case | None:
+        with suppress(IndexError):
+            return waiting.popleft()
+        return None
+
+    def stop() -> None:
+        waiting.clear()
+        for end in abort:
+            end()
+
+    run_together([partial(lane, compute_one) for compute_one in computes], abort=stop)

@@ -1,5 +1,0 @@
-"""Case files to validated cases; docs/suites.md describes them."""
-
-from pipeline.suite.loader import load_suite
-
-__all__ = ["load_suite"]

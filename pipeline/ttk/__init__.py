@@ -1,5 +1,0 @@
-"""Case files and golden plugins written for TTK, Huawei's ops-test-kit; docs/ttk.md describes them."""
-
-from pipeline.ttk.cases import load_cases
-
-__all__ = ["load_cases"]

@@ -1,0 +1,187 @@
+"""Nothing is lost, and nothing old passes for new."""
+
+import random
+import subprocess
+import sys
+import time
+
+import pytest
+
+import pipeline
+from pipeline import GoldenError, Selection
+from pipeline.store import OUTPUTS, Writer
+from tests.stages.execute.goldens import case, doubling
+from tests.stages.execute.processes import is_running, wait_until
+
+COUNTING = """
+    def double(x, number):
+        with (HERE / "calls").open("a") as calls:
+            calls.write(f"{number} {os.getpid()}\\n")
+        return 2 * x
+"""
+
+
+def numbered(count, **fields):
+    return [doubling(f"case{number}", "double", params={"number": number}, **fields) for number in range(count)]
+
+
+def calls(bench):
+    path = bench.folder / "calls"
+    return [tuple(map(int, line.split())) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+@pytest.fixture
+def done(bench):
+    bench.cases(*numbered(3))
+    bench.code(COUNTING)
+    bench.exec(in_process=True, labels={"commit": "1"})
+    return bench
+
+
+@pytest.mark.parametrize("fault", ["no device", "no golden", "no kernels"])
+def test_a_refused_run_moves_yesterdays_results_aside(done, fault):
+    yesterday = done.outputs.read_bytes()
+    if fault != "no device":
+        (done.golden if fault == "no golden" else done.kernels).unlink()
+    with pytest.raises(GoldenError, match="--backend cpu" if fault == "no device" else "does not exist"):
+        done.exec("ascend" if fault == "no device" else "cpu", in_process=True)
+    assert not done.outputs.exists()
+    assert (done.folder / "outputs.h5.prev").read_bytes() == yesterday
+
+
+def test_a_filtered_run_replaces_other_cases_only_with_force(done):
+    for part in ({"select": Selection(patterns="case1")}, {"shard": (1, 2)}):
+        with pytest.raises(GoldenError, match="--force"):
+            done.exec(in_process=True, **part)
+    assert set(done.statuses().values()) == {"pass"}
+    done.exec(in_process=True, select=Selection(patterns="case1"), force=True)
+    assert list(done.statuses().values()) == ["missing", "pass", "missing"]
+
+
+def test_only_resume_reuses_results(done):
+    assert done.exec(in_process=True, labels={"commit": "1"}, resume=True).resumed == 3
+    assert len(calls(done)) == 3
+    assert done.exec(in_process=True, labels={"commit": "1"}).resumed == 0
+    assert len(calls(done)) == 6
+
+
+@pytest.mark.parametrize("change", ["label", "inputs", "kernels", "options", "version"])
+def test_resume_refuses_to_mix_and_loses_nothing(done, change, monkeypatch):
+    options = same = {"in_process": True, "labels": {"commit": "1"}, "resume": True}
+    with monkeypatch.context() as patch:
+        if change == "label":
+            options = same | {"labels": {"commit": "2"}}
+        elif change == "inputs":
+            done.cases(*numbered(3, size=11))
+        elif change == "kernels":
+            done.code(COUNTING.replace("2 * x", "x + x"))
+        elif change == "options":
+            options = same | {"in_process": False}
+        else:
+            patch.setattr("torch.__version__", "9.9")
+        with pytest.raises(GoldenError, match=f"cannot resume.*{change}"):
+            done.exec(**options)
+    done.cases(*numbered(3))
+    done.code(COUNTING)
+    assert done.exec(**same).resumed == 3
+
+
+def test_resume_notices_a_changed_module_that_a_kernel_imports_late(bench):
+    bench.cases(doubling("double"))
+    bench.code("def double(x):\n    from late_sibling import FACTOR\n    return FACTOR * x")
+    (bench.folder / "late_sibling.py").write_text("FACTOR = 2")
+    bench.exec(in_process=True)
+    (bench.folder / "late_sibling.py").write_text("FACTOR = 3")
+    with pytest.raises(GoldenError, match="cannot resume"):
+        bench.exec(in_process=True, resume=True)
+
+
+def test_a_second_writer_of_one_path_is_refused(done):
+    with Writer(done.outputs, OUTPUTS), pytest.raises(GoldenError, match="another command is writing"):
+        done.exec(in_process=True)
+    assert set(done.statuses().values()) == {"pass"}
+
+
+def test_a_case_without_a_golden_is_not_launched(bench):
+    bench.cases(case("broken", {}, {}, error="ZeroDivisionError"), *numbered(1))
+    bench.code(COUNTING)
+    run = bench.exec(in_process=True).cases["broken"]
+    assert (run.status, run.reason) == ("error", "there is no golden: ZeroDivisionError")
+
+
+def test_shards_cover_the_cases_once_and_compress(bench):
+    bench.cases(*numbered(5, size=5000))
+    bench.code(COUNTING)
+    parts = [bench.folder / f"part{number}.h5" for number in (1, 2)]
+    for number, part in enumerate(parts, 1):
+        options = {"shard": (number, 2), "compress": True, "in_process": True}
+        pipeline.exec(bench.golden, part, backend="cpu", kernels=bench.kernels, **options)
+    assert sorted(number for number, _ in calls(bench)) == list(range(5))
+    assert pipeline.compare(bench.golden, parts, allow_backends=["cpu"]).passed
+    assert not pipeline.compare(bench.golden, parts[0], allow_backends=["cpu"]).passed
+
+
+def test_an_empty_golden_shard_gives_the_outputs_shard_that_merge_needs(bench):
+    parts = [bench.folder / f"part{number}.h5" for number in (1, 2)]
+    for number, part in enumerate(parts, 1):
+        bench.suite("cases: [{id: only, op: fft_c2c, params: {shape: [1, 4]}}]", shard=(number, 2), force=True)
+        pipeline.exec(bench.golden, part, backend="cpu", in_process=True)
+    assert pipeline.merge(parts, bench.outputs).cases == ("only",)
+
+
+def test_the_cpu_backend_works_where_torch_npu_would_not_load(bench):
+    entry = bench.folder / "broken_npu-1.dist-info"
+    entry.mkdir()
+    (entry / "METADATA").write_text("Name: broken-npu\nVersion: 1\n")
+    (entry / "entry_points.txt").write_text("[torch.backends]\ntorch_npu = without_libhccl:autoload\n")
+    bench.suite("cases: [{id: only, op: fft_c2c, params: {shape: [1, 4]}}]")
+    assert bench.exec().cases["only"].status == "ran"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--repeat 0",
+        "--timeout 0",
+        "--timeout nan",
+        "--devices 0,0",
+        "--devices x",
+        "--in-process --repeat 2",
+        "--ray auto --devices all",
+    ],
+)
+def test_bad_options_exit_2(bench, golden_cli, words):
+    bench.cases(*numbered(1))
+    result = golden_cli("exec", bench.golden, "-o", bench.outputs, "--backend", "cpu", *words.split())
+    assert result.exit_code == 2
+    assert words.split()[0] in result.output
+
+
+@pytest.mark.parametrize("kills", [3, pytest.param(50, marks=pytest.mark.slow)])
+def test_kill_9_at_random_times_then_resume_equals_one_run(bench, kills):
+    """Some kills come while starting or copying finished cases, the rest among the launches and the final rename."""
+    chance, count = random.Random(kills), 12 * kills
+    bench.cases(*numbered(count, size=20_000))
+    bench.code(COUNTING)
+    words = "-m pipeline exec golden.h5 -o outputs.h5 --backend cpu --kernels kernels.py --resume"
+    for kill in range(1, kills + 1):
+        with subprocess.Popen([sys.executable, *words.split()], cwd=bench.folder) as command:
+            if kill % 3 == 2:
+                time.sleep(chance.uniform(0, 2))
+            else:
+                target = count - 1 if kill == kills else chance.randrange(12 * kill - 12, 12 * kill)
+                wait_until(
+                    lambda target=target: command.poll() is not None or max(calls(bench), default=(-1,))[0] >= target
+                )
+                time.sleep(chance.uniform(0, 0.003))
+            command.kill()
+        assert command.returncode in (0, -9)
+        wait_until(lambda: not any(is_running(pid) for _, pid in set(calls(bench))))
+    bench.exec(resume=True)
+
+    with bench.read() as outputs:
+        digests = {name: [result["y"].data.digest for result in got.results] for name, got in outputs.cases.items()}
+    assert digests == {each.id: [each.outputs["y"].expected.data.digest] for each in numbered(count, size=20_000)}
+    assert set(bench.statuses().values()) == {"pass"}
+    assert len(set(calls(bench))) <= count + 3 * kills  # at most three cases are on their way to the journal
+    assert not (bench.folder / "outputs.h5.partial").exists()
