@@ -33,12 +33,13 @@ class DType:
         part: "DType | None" = None,  # the real and imaginary parts of a complex type
         library: str = "numpy",  # where the NumPy type of this name lives
         tapered: bool = False,  # precision falls away from 1, so `precision` is only the best case
+        gridded: bool = False,  # a host's library may lack it or round it otherwise, so we work out its values
     ) -> None:
         self.name, self.kind, self.bits = name, kind, bits
         self.storage: np.dtype[Any] = np.dtype(storage)
         self.min, self.max = limits
         self.precision, self.min_exponent, self.overflow = precision, min_exponent, overflow
-        self.part, self.library, self.tapered = part, library, tapered
+        self.part, self.library, self.tapered, self.gridded = part, library, tapered, gridded
         self.real: DType = part or self
         self.inexact = kind in ("float", "complex")
         self.roundoff = 2.0**-self.real.precision  # the largest relative error of rounding to nearest
@@ -96,12 +97,12 @@ DTYPES = {
         _float("float8_e4m3b11fnuz", 8, 4, -10, 30.0, np.nan),
         _float("float8_e5m2", 8, 3, -14, 57344.0, np.inf),
         _float("float8_e5m2fnuz", 8, 3, -15, 57344.0, np.nan),
-        _float("float8_e5m3fnu", 8, 4, -14, 114688.0, np.nan, min=0.0),
-        _float("float8_e8m0fnu", 8, 1, -127, 2.0**127, np.nan, min=2.0**-127),
+        _float("float8_e5m3fnu", 8, 4, -14, 114688.0, np.nan, min=0.0, gridded=True),
+        _float("float8_e8m0fnu", 8, 1, -127, 2.0**127, np.nan, min=2.0**-127, gridded=True),
         _float("float6_e2m3fn", 6, 4, 0, 7.5, 7.5),
         _float("float6_e3m2fn", 6, 3, -2, 28.0, 28.0),
         _float("float4_e2m1fn", 4, 2, 0, 6.0, 6.0),
-        _float("float4_e1m2", 4, 3, 0, 1.75, 1.75, library="en_dtypes"),
+        _float("float4_e1m2", 4, 3, 0, 1.75, 1.75, library="en_dtypes", gridded=True),
         _float("hifloat8", 8, 4, -15, 32768.0, np.inf, library="en_dtypes", tapered=True),
         DType("complex128", "complex", "c16", 128, part=FLOAT64),
         DType("complex64", "complex", "c8", 64, part=FLOAT32),
@@ -166,12 +167,10 @@ def _every_value(dtype: DType) -> Array:
     patterns = np.arange(2**dtype.bits, dtype=f"u{dtype.itemsize}")
     if dtype.kind == "int":
         return np.where(patterns > dtype.max, patterns.astype(np.int8) - 2**dtype.bits, patterns).astype(np.int8)
-    if dtype is FLOAT16 or dtype.tapered:
-        with np.errstate(invalid="ignore"):
-            return patterns.view(dtype.numpy).astype(np.float32)
-    magnitudes = _magnitudes(dtype)
-    values = np.concatenate([magnitudes, -magnitudes])[: patterns.size]
-    return np.where((patterns == 0x80) & dtype.name.endswith("fnuz"), np.float32(np.nan), values)
+    if dtype.gridded:
+        return np.concatenate([_magnitudes(dtype), -_magnitudes(dtype)])[: patterns.size]
+    with np.errstate(invalid="ignore"):
+        return patterns.view(dtype.numpy).astype(np.float32)
 
 
 @cache
@@ -209,9 +208,7 @@ def cast(values: ArrayLike, dtype: DType, *, saturate: bool = False) -> Array:
         if dtype.library == "numpy":
             return values.astype(dtype.storage, copy=False)
         odd = round_to_odd(values)
-        if dtype is BFLOAT16:
-            return _to_bfloat16(odd)
-        return odd.astype(dtype.numpy).view(dtype.storage) if dtype.tapered else _to_small_float(odd, dtype)
+        return _to_grid(odd, dtype) if dtype.gridded else odd.astype(dtype.numpy).view(dtype.storage)
 
 
 def rounded(values: ArrayLike, dtype: DType, *, saturate: bool = False) -> Array:
@@ -251,24 +248,13 @@ def spacing(magnitudes: Array, dtype: DType, *, out: Array | None = None) -> Arr
 _EXPONENT_FIELDS: dict[int, Any] = {4: np.uint32(0xFF << 23), 8: np.uint64(0x7FF << 52)}
 
 
-def _to_bfloat16(values: Array) -> Array:
-    patterns = values.reshape(-1).view(np.uint32)
-    nearest = ((patterns + (0x7FFF + ((patterns >> 16) & 1))) >> 16).astype(np.uint16)
-    nan = np.isnan(values.reshape(-1))
-    nearest[nan] = (patterns[nan] >> 16) | 0x40
-    return nearest.reshape(values.shape)
-
-
-def _to_small_float(values: Array, dtype: DType) -> Array:
-    """Not left to ml_dtypes, whose rounding and set of types change between versions."""
+def _to_grid(values: Array, dtype: DType) -> Array:
     wide, grid = values.astype(np.float64), _magnitudes(dtype)
     step = spacing(np.where(np.isfinite(wide), wide, 1.0), dtype)
     size = np.maximum(np.rint(np.abs(wide) / step) * step, dtype.min)
     size = np.where(size > dtype.max, dtype.overflow, size)
     nan = np.isnan(size) | ((dtype.min >= 0) & (wide < 0)) | ((dtype.min > 0) & (wide == 0))
     code, negative = np.where(nan, grid.size - 1, np.searchsorted(grid, size)), np.signbit(wide) & (dtype.min < 0)
-    if dtype.name.endswith("fnuz"):  # the pattern of -0 is its one NaN
-        return np.where(nan, 0x80, code + 0x80 * (negative & (code > 0))).astype(np.uint8)
     return np.asarray(code + grid.size * negative, np.uint8)
 
 
