@@ -24,7 +24,7 @@ def describe(case: CaseResult, *, full: bool = False) -> list[str]:
         *_fact("", f"and {counted(len(outputs) - len(shown), 'more output')}" * (shown != outputs)),
         *_log("log", case.log, 40 if full else 6),
         *_log("device log", case.device_log, 40 if full else 6),
-        *(["  rerun", *shell.folded(case.rerun, "    ")] if case.rerun else []),
+        *(["  rerun", f"    {shell.one_line(case.rerun)}"] if case.rerun else []),
     ]
 
 

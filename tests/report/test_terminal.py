@@ -1,6 +1,7 @@
 import re
 import subprocess
 import unicodedata
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,8 @@ from pipeline.core.notation import printable
 from pipeline.core.results import Mismatch, Status
 from pipeline.report import phrases
 from pipeline.report.columns import clip, wrap
-from pipeline.report.shell import folded, one_line
+from pipeline.report.detail import describe
+from pipeline.report.shell import one_line
 from pipeline.report.terminal import render
 from pipeline.stages.compare.rerun import rerun_command
 from pipeline.stages.compare.rules import Rules
@@ -48,10 +50,10 @@ def pasted(lines, folder):
 
 @settings(max_examples=60)
 @given(st.one_of(st.sampled_from(HOSTILE), TEXT).map(lambda text: text.replace("\0", "")).filter(bool))
-def test_a_folded_rerun_command_is_the_same_command(tmp_path, name):
+def test_a_printed_rerun_command_is_the_same_command(tmp_path, name):
     command = rerun_command(name, Path("my files/golden.h5"), None, Rules(), None)
-    lines = folded(command, "    ")
-    assert all(columns(line) <= 80 for line in lines)
+    lines = describe(result("a", "fail", rerun=command))[-1:]
+    assert lines == [f"    {one_line(command)}"]
     arguments = pasted(lines, tmp_path)
     assert arguments == pasted([command], tmp_path) == pasted([one_line(command)], tmp_path)
     assert name.encode() in arguments.split(b"\0")
@@ -61,8 +63,9 @@ def test_a_folded_rerun_command_is_the_same_command(tmp_path, name):
 @pytest.mark.parametrize("text", HOSTILE)
 @pytest.mark.parametrize("verbose", [False, True])
 def test_hostile_text_stays_text_within_80_columns(text, verbose):
-    for line in render(hostile(text), color=False, verbose=verbose).split("\n"):
-        assert columns(line) <= 80
+    lines = render(hostile(text), color=False, verbose=verbose).split("\n")
+    for before, line in pairwise(["", *lines]):
+        assert columns(line) <= 80 or before == "  rerun"  # a command stays on one line
         assert line.replace("　", " ").isprintable()
 
 
