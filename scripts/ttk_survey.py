@@ -21,13 +21,13 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.core.dtypes import decode, rounded
+from pipeline.core.nesting import deep_flat, flat, nest
 from pipeline.core.tensors import Tensor
 from pipeline.runtime.workers import Worker, WorkerFailure
 from pipeline.sources.ttk import load_cases
 from pipeline.sources.ttk.columns import parse_row
 from pipeline.sources.ttk.hooks import compare_hook
 from pipeline.sources.ttk.plugins import Plugins
-from pipeline.sources.ttk.row import deep_flat, flat, nest
 from pipeline.sources.ttk.table import read_tables
 from pipeline.stages.compare.case import judge_case
 from pipeline.stages.compare.rules import Rules

@@ -80,7 +80,7 @@ def exec(
         backend=backend,
         kernels=Path(kernels) if kernels else None,
         plugins=as_paths(plugins),
-        api_resolver="pipeline.sources.ttk.e2e:kernel_for",
+        api_resolver="pipeline.ops.apis.invocation:kernel_for",
         timeout=timeout,
         repeat=repeat,
         ignore_limits=ignore_limits,

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from pipeline.core.dtypes import FLOAT32, FLOAT64, Array, DType, rounded
-from pipeline.core.records import Bound
+from pipeline.core.judges import Bound
 from pipeline.core.tensors import Slot, Tensor
 from pipeline.numerics.outputs import finite, make_bound
 

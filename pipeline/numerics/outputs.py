@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.core.dtypes import BFLOAT16, FLOAT32, FLOAT64, Array, DType, round_to_odd
-from pipeline.core.records import Bound, Elementwise, Exact, Output
+from pipeline.core.judges import Bound, Elementwise, Exact, Output
 from pipeline.core.tensors import Tensor
 from pipeline.core.tolerance import Tolerance
 from pipeline.numerics.blocks import map_elements

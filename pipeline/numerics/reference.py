@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.core.dtypes import DTYPES, FLOAT32, FLOAT64, Array, DType, dtype_of, get_dtype
 from pipeline.core.errors import GoldenError, unknown
-from pipeline.core.records import Output
+from pipeline.core.judges import Output
 from pipeline.core.tensors import Slot, Tensor, flatten
 from pipeline.numerics.calibration import calibrate, nudge
 from pipeline.numerics.outputs import make_output
@@ -81,5 +81,6 @@ def _named(result: Any, names: tuple[str, ...]) -> dict[str, Array]:
 def _as_array(value: Any) -> Array:
     if not hasattr(value, "detach"):
         return np.asarray(value)
-    narrow = value.is_floating_point() and value.element_size() < 4  # NumPy lacks most of these
-    return np.asarray((value.float() if narrow else value).detach().resolve_conj())
+    from pipeline.core.torch_tensors import from_torch
+
+    return from_torch(value).values()

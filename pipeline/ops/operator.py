@@ -7,8 +7,8 @@ from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal
 
 from pipeline.core.dtypes import DType, get_dtype
+from pipeline.core.judges import Output
 from pipeline.core.params import Params
-from pipeline.core.records import Output
 from pipeline.core.tensors import Slot, Tensor, flatten
 from pipeline.numerics.reference import golden_from_reference
 from pipeline.ops.inputs import Input, InputSlot

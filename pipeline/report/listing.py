@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pipeline.core.judges import Elementwise, Exact, Output
 from pipeline.core.notation import byte_size, counted, number
-from pipeline.core.records import Elementwise, Exact, GoldenCase, Header, Outcome, Output
+from pipeline.core.records import GoldenCase, Header, Outcome
 from pipeline.core.results import Number
 from pipeline.core.tensors import Tensor
 from pipeline.report import phrases

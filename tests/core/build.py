@@ -3,9 +3,10 @@
 import numpy as np
 
 from pipeline.core.dtypes import get_dtype, round_to_odd
+from pipeline.core.judges import Bound, Elementwise, Exact, Output
 from pipeline.core.params import Params
 from pipeline.core.provenance import provenance
-from pipeline.core.records import Bound, Elementwise, Exact, GoldenCase, Header, Outcome, Output, Plan
+from pipeline.core.records import GoldenCase, Header, Outcome, Plan
 from pipeline.core.tensors import Tensor
 from pipeline.store import GOLDEN, OUTPUTS, Writer
 

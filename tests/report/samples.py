@@ -4,8 +4,9 @@ import numpy as np
 from msgspec import structs
 
 from pipeline.core.dtypes import get_dtype
+from pipeline.core.judges import Bound, Elementwise, Output
 from pipeline.core.params import Params
-from pipeline.core.records import Bound, Elementwise, GoldenCase, Header, Outcome, Output, Plan, Provenance
+from pipeline.core.records import GoldenCase, Header, Outcome, Plan, Provenance
 from pipeline.core.results import (
     CaseResult,
     Change,

@@ -31,7 +31,7 @@ class Runners:
         self.folder = folder
         self.variables = variables | {"NPU_GOLDEN": "npu_golden.whl"}
         self.variables |= dict.fromkeys(("CANN_ENV", "SIP_ENV"), str(folder / "set_env.sh"))
-        stand_ins = ROOT / "tests" / "execute" / "stand_ins"
+        stand_ins = ROOT / "tests" / "stages" / "execute" / "stand_ins"
         (folder / "set_env.sh").write_text(f"export PYTHONPATH='{stand_ins}' ASCEND_HOME_PATH='{folder}'\n")
 
     def checkout(self, job):

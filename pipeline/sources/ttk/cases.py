@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.core.errors import FieldError, GoldenError
+from pipeline.core.nesting import flat
 from pipeline.sources import limits
 from pipeline.sources.case import Case
 from pipeline.sources.problems import MOST_SHOWN, summary
@@ -14,7 +15,7 @@ from pipeline.sources.ttk.columns import check_columns, flag, parse_row
 from pipeline.sources.ttk.kernel_rows import kernel_operator
 from pipeline.sources.ttk.operator import RowOperator, Unusable
 from pipeline.sources.ttk.plugins import Plugin, Plugins
-from pipeline.sources.ttk.row import Row, flat
+from pipeline.sources.ttk.row import Row
 from pipeline.sources.ttk.table import read_tables
 
 

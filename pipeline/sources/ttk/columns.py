@@ -11,11 +11,12 @@ from typing import Any
 
 from pipeline.core.boxes import row_major
 from pipeline.core.errors import FieldError, GoldenError
+from pipeline.core.nesting import flat, nest
 from pipeline.core.tensors import View
 from pipeline.sources.ttk import fields
 from pipeline.sources.ttk.cells import parse_cell
 from pipeline.sources.ttk.products import products_of
-from pipeline.sources.ttk.row import Declared, Row, Shape, flat, nest
+from pipeline.sources.ttk.row import Declared, Row, Shape
 
 _ATTRIBUTES = ("attributes", *(f"attributes{i}" for i in range(1, 10)))
 _SIDE = ("shapes", "dtypes", "formats", "ori_shapes", "ori_formats")

@@ -4,30 +4,31 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 import torch
-from msgspec import structs
 
 from pipeline.core.dtypes import FLOAT64, DType, get_dtype
 from pipeline.core.errors import GoldenError, unknown
+from pipeline.core.judges import Output
+from pipeline.core.nesting import deep_flat, flat, nest, present_names
 from pipeline.core.params import Params
-from pipeline.core.records import Output
 from pipeline.core.tensors import Slot, Tensor
+from pipeline.core.torch_tensors import TORCH_TYPES, to_torch
+from pipeline.ops.apis.invocation import Invocation, convert, output_names, results_of
+from pipeline.ops.apis.names import Api, resolve
+from pipeline.ops.apis.signature import Binding, Given, Parameter
 from pipeline.ops.inputs import Constant, Fill
-from pipeline.sources.ttk.api_names import Api, resolve
-from pipeline.sources.ttk.e2e import Invocation, convert, output_names, results_of
 from pipeline.sources.ttk.expected import Returned, make_expected
 from pipeline.sources.ttk.numpy_data import to_numpy, writable
 from pipeline.sources.ttk.operator import RowOperator, Tensors, both_ways, float_values, seed_of, when_nudged
 from pipeline.sources.ttk.plugins import Plugin
-from pipeline.sources.ttk.row import Declared, Row, deep_flat, flat, nest, present_names
+from pipeline.sources.ttk.row import Declared, Row
 from pipeline.sources.ttk.running import accepted, call_class, library_of, running, seed_globals
-from pipeline.sources.ttk.signature import Binding, Given, Parameter
 from pipeline.sources.ttk.standards import tolerance_for
-from pipeline.sources.ttk.torch_data import from_torch, through_view, to_torch, torch_dtype
 
 
 def e2e_operator(row: Row, plugin: Plugin) -> "E2eRow":
@@ -94,16 +95,10 @@ class E2eRow(RowOperator):
 
     def customize(self, hook: Callable[..., Any], tensors: Tensors) -> Tensors:
         """The hook writes into its arguments."""
-        if self._lacks_dtype():
-            copies = [tensor and writable(tensor) for tensor in tensors]
-            self._call_plugin(hook, [each and each.typed() for each in copies], self.keywords())
-            return copies
-        storages: list[Any] = [tensor and to_torch(tensor) for tensor in tensors]
-        pairs = list(zip(storages, tensors, strict=True))
-        self._call_plugin(
-            hook, [tensor and through_view(storage, tensor) for storage, tensor in pairs], self.keywords()
-        )
-        return [tensor and structs.replace(from_torch(storage), view=tensor.view) for storage, tensor in pairs]
+        copies = [tensor and writable(tensor) for tensor in tensors]
+        hand = Tensor.typed if self._lacks_dtype() else partial(to_torch, share=True)
+        self._call_plugin(hook, [each and hand(each) for each in copies], self.keywords())
+        return copies
 
     def golden(self, inputs: dict[str, Slot], accumulator: str) -> dict[str, Output]:
         by_plugin = self.plugin.golden and not self.row.golden_api
@@ -205,7 +200,7 @@ class E2eRow(RowOperator):
         api: Api = resolve(self.row.op)
         try:
             blank = [
-                each and torch.empty(each.seen_shape, dtype=torch_dtype(each.dtype), device="meta")
+                each and torch.empty(each.seen_shape, dtype=TORCH_TYPES.get(each.dtype), device="meta")
                 for each in flat(self.row.inputs)
             ]
             results = Invocation(api, self.binding, self.params()).run(self._arguments(nest(blank, self.row.inputs)))
@@ -223,7 +218,7 @@ class E2eRow(RowOperator):
         return [each for each in flat([inputs[self.names[i]] for i in indexes]) if each]
 
     def _lacks_dtype(self) -> bool:
-        return any(each and torch_dtype(each.dtype) is None for each in flat(self.row.inputs))
+        return any(each and TORCH_TYPES.get(each.dtype) is None for each in flat(self.row.inputs))
 
 
 def _runs_on_cpu(name: str) -> bool:
@@ -253,9 +248,9 @@ def _on_cpu(tensor: Tensor, promote: bool) -> torch.Tensor:
     """Promoted floats all become float64, since torch refuses to mix them."""
     if promote and tensor.dtype.inexact:
         return torch.from_numpy(tensor.values().astype(np.complex128 if tensor.dtype.part else np.float64))
-    if promote and torch_dtype(tensor.dtype) is None:
+    if promote and TORCH_TYPES.get(tensor.dtype) is None:
         return torch.from_numpy(tensor.values().copy())
-    return through_view(to_torch(tensor), tensor)
+    return to_torch(tensor)
 
 
 def _shaped(result: Any, old: Tensor | None) -> Returned:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.core.dtypes import FLOAT32, Array, DType, decode, dtype_of, rounded, spacing
 from pipeline.core.errors import GoldenError
-from pipeline.core.records import Bound, Output
+from pipeline.core.judges import Bound, Output
 from pipeline.core.tensors import Tensor
 from pipeline.core.tolerance import Tolerance
 from pipeline.numerics.calibration import calibrate, is_cast, only_moves, usual_sizes
@@ -32,7 +32,7 @@ class Returned:
         if isinstance(result, Tensor):
             return cls(result.values(), result.dtype)
         if hasattr(result, "detach"):
-            from pipeline.sources.ttk.torch_data import from_torch
+            from pipeline.core.torch_tensors import from_torch
 
             return cls.of(from_torch(result))
         array = np.asarray(result)

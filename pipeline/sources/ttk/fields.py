@@ -4,8 +4,9 @@ import math
 from typing import Any
 
 from pipeline.core.dtypes import DType, get_dtype
+from pipeline.core.nesting import deep_flat
 from pipeline.sources.ttk.cells import brief
-from pipeline.sources.ttk.row import EN_DTYPES, Shape, deep_flat
+from pipeline.sources.ttk.row import EN_DTYPES, Shape
 
 
 def spread(value: Any, sizes: tuple[int, ...], tuples: bool) -> list[Any]:

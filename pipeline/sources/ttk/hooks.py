@@ -15,14 +15,15 @@ from msgspec import structs
 from pipeline.core.dtypes import Array, DType, cast, rounded
 from pipeline.core.errors import GoldenError
 from pipeline.core.hooks import CompareHook, Hooked, HookError
-from pipeline.core.records import Bound, Elementwise, GoldenCase, Output
+from pipeline.core.judges import Bound, Elementwise, Output
+from pipeline.core.nesting import deep_flat, flat, nest
+from pipeline.core.records import GoldenCase
 from pipeline.core.tensors import Tensor, load_slot
 from pipeline.numerics.outputs import make_bound, make_output
 from pipeline.runtime.workers import Worker, WorkerFailure
 from pipeline.sources.ttk.expected import Returned
 from pipeline.sources.ttk.numpy_data import to_numpy
 from pipeline.sources.ttk.plugins import Plugins, Reference
-from pipeline.sources.ttk.row import deep_flat, flat, nest
 from pipeline.sources.ttk.running import running
 
 
@@ -133,10 +134,10 @@ def _context(case: GoldenCase) -> SimpleNamespace:
 
 def _input(tensor: Tensor, *, e2e: bool) -> Any:
     if e2e:
-        from pipeline.sources.ttk.torch_data import through_view, to_torch, torch_dtype
+        from pipeline.core.torch_tensors import TORCH_TYPES, to_torch
 
-        if torch_dtype(tensor.dtype):
-            return through_view(to_torch(tensor), tensor)
+        if TORCH_TYPES.get(tensor.dtype):
+            return to_torch(tensor)
     return to_numpy(tensor)
 
 

@@ -13,15 +13,16 @@ from msgspec import structs
 
 from pipeline.core.dtypes import Array, DType, get_dtype
 from pipeline.core.errors import GoldenError
+from pipeline.core.judges import Output
+from pipeline.core.nesting import deep_flat, flat, flat_names, nest
 from pipeline.core.params import Params
-from pipeline.core.records import Output
 from pipeline.core.tensors import Slot, Tensor
 from pipeline.core.tolerance import Tolerance
 from pipeline.sources.ttk.expected import Returned, make_expected
 from pipeline.sources.ttk.numpy_data import PROMOTED, to_numpy
 from pipeline.sources.ttk.operator import RowOperator, Tensors, both_ways, float_values, seed_of, when_nudged
 from pipeline.sources.ttk.plugins import Plugin
-from pipeline.sources.ttk.row import Declared, Row, deep_flat, flat, flat_names, nest
+from pipeline.sources.ttk.row import Declared, Row
 from pipeline.sources.ttk.running import accepted, call_class, library_of, running
 from pipeline.sources.ttk.standards import tolerance_for
 from pipeline.store.raw.mapping import map_input
@@ -143,7 +144,7 @@ class KernelRow(RowOperator):
 
 
 def _call_torch(function: Callable[..., Any], arrays: list[Any], attributes: Mapping[str, Any]) -> Any:
-    from pipeline.sources.ttk.torch_data import to_torch
+    from pipeline.core.torch_tensors import to_torch
 
     tensors = [None if array is None else to_torch(Tensor.from_array(array)) for array in flat(arrays)]
     return function(*nest(tensors, arrays), **attributes)

@@ -12,8 +12,9 @@ import xxhash
 
 from pipeline.core.dtypes import Array, DType, get_dtype
 from pipeline.core.errors import GoldenError
+from pipeline.core.judges import Output
+from pipeline.core.nesting import flat, flat_names, nest
 from pipeline.core.params import Params
-from pipeline.core.records import Output
 from pipeline.core.tensors import Slot, Tensor, flatten
 from pipeline.numerics.calibration import nudge
 from pipeline.ops.inputs import Constant, Fill, FromFile, Input, InputSlot, Uniform
@@ -22,7 +23,7 @@ from pipeline.sources.ttk.layouts import padding
 from pipeline.sources.ttk.numpy_data import writable
 from pipeline.sources.ttk.plugins import COMPARE_HOOKS, Plugin
 from pipeline.sources.ttk.products import FULL_NAMES, SHORT_NAMES, golden_chip
-from pipeline.sources.ttk.row import Declared, Row, flat, flat_names, nest
+from pipeline.sources.ttk.row import Declared, Row
 from pipeline.sources.ttk.running import running
 
 Tensors = list[Tensor | None]  # flat, with absent ones in their places

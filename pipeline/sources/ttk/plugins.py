@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.core.errors import GoldenError
-from pipeline.sources.ttk.signature import Parameter
+from pipeline.ops.apis.signature import Parameter
 from pipeline.sources.ttk.source import Source, Sources
 
 _DECLARES = re.compile(rb"__golden__|__input__|__spec__|TestSpec")

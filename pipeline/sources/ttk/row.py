@@ -1,7 +1,6 @@
 """What one row of a case file says."""
 
 import math
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -54,31 +53,3 @@ class Row:
     products: tuple[str, ...] = ()
     context: dict[str, Any]  # the columns that a plugin gets as keywords
     obstacle: str = ""  # why this row, though well formed, cannot be generated
-
-
-def flat(nested: Sequence[Any]) -> list[Any]:
-    """Absent entries keep their place."""
-    return [member for entry in nested for member in (entry if isinstance(entry, list) else [entry])]
-
-
-def nest(members: Sequence[Any], like: Sequence[Any]) -> list[Any]:
-    """Undo `flat`."""
-    rest: Iterator[Any] = iter(members)
-    return [[next(rest) for _ in entry] if isinstance(entry, list) else next(rest) for entry in like]
-
-
-def flat_names(names: Sequence[str], like: Sequence[Any]) -> list[str]:
-    return flat(
-        [
-            [f"{name}/{i}" for i in range(len(entry))] if isinstance(entry, list) else name
-            for name, entry in zip(names, like, strict=True)
-        ]
-    )
-
-
-def present_names(names: Sequence[str], like: Sequence[Any]) -> list[str]:
-    return [name for name, member in zip(flat_names(names, like), flat(like), strict=True) if member is not None]
-
-
-def deep_flat(value: Any) -> list[Any]:
-    return [leaf for item in value for leaf in deep_flat(item)] if isinstance(value, tuple | list) else [value]

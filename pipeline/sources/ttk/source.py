@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from pipeline.sources.ttk.signature import Parameter
+from pipeline.ops.apis.signature import Parameter
 
 Definition = tuple["Source", ast.AST]
 

@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Struct
 
 from pipeline.core.hooks import HookError
+from pipeline.core.judges import Elementwise, Output, TopK
 from pipeline.core.parallel import ranges
-from pipeline.core.records import Elementwise, Output, TopK
 from pipeline.core.tensors import Tensor
 from pipeline.stages.compare.case import NoBaseline, Outputs
 from pipeline.stages.compare.faults import first_keys, index_faults, right_values, value_faults

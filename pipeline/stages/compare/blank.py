@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from pipeline.core.records import Output
+from pipeline.core.judges import Output
 from pipeline.core.results import OutputResult
 
 

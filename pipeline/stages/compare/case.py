@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from pipeline.core.boxes import index_of
-from pipeline.core.records import Elementwise, GoldenCase, Output, TopK
+from pipeline.core.judges import Elementwise, Output, TopK
+from pipeline.core.records import GoldenCase
 from pipeline.core.results import Finding, Mismatch, OutputResult, as_number
 from pipeline.core.tensors import Tensor
 from pipeline.core.tolerance import Tolerance

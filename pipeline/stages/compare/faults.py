@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from pipeline.core.dtypes import BFLOAT16, DTYPES, FLOAT16, Array, DType, decode, rounded, spacing
-from pipeline.core.records import Output, TopK
+from pipeline.core.judges import Output, TopK
 from pipeline.core.tensors import Tensor
 from pipeline.stages.compare.planted import Values
 

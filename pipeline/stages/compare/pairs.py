@@ -10,8 +10,8 @@ import numpy as np
 
 from pipeline.core.boxes import Box, box_shape, boxes
 from pipeline.core.dtypes import Array, decode
+from pipeline.core.judges import Bound, Elementwise, Output
 from pipeline.core.parallel import ranges
-from pipeline.core.records import Bound, Elementwise, Output
 from pipeline.core.tensors import BLOCK_BYTES, SPAN_BYTES, Tensor
 
 PIECE_ELEMENTS = 1 << 18  # of four bytes; with fewer, threads spend their time handing over the GIL

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pipeline.core.dtypes import Array, cast
-from pipeline.core.records import Output
+from pipeline.core.judges import Output
 from pipeline.core.tensors import Data, Tensor
 
 # The values of flat elements `start..stop`.

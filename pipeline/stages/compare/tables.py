@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from pipeline.core.dtypes import DType
-from pipeline.core.records import Elementwise, Output
+from pipeline.core.judges import Elementwise, Output
 from pipeline.core.tolerance import Tolerance
 from pipeline.stages.compare import standards
 from pipeline.stages.compare.standards import Standard

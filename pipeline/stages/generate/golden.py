@@ -8,7 +8,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from pipeline.core.errors import GoldenError, unknown
-from pipeline.core.records import GoldenCase, Output
+from pipeline.core.judges import Output
+from pipeline.core.records import GoldenCase
 from pipeline.core.tensors import InMemory, Slot, Tensor, flatten
 from pipeline.ops.inputs import Input
 from pipeline.runtime.workers import describe

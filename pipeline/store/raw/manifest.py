@@ -12,7 +12,8 @@ from msgspec import Struct
 
 from pipeline.core.errors import GoldenError
 from pipeline.core.files import replacing
-from pipeline.core.records import GoldenCase, Output
+from pipeline.core.judges import Output
+from pipeline.core.records import GoldenCase
 from pipeline.core.tensors import Tensor, View, flatten
 from pipeline.store.raw.files import Format, file_bytes
 

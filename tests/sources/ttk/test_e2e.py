@@ -8,8 +8,8 @@ import torch
 import pipeline
 from pipeline.core.errors import GoldenError
 from pipeline.core.params import Params
-from pipeline.sources.ttk.api_names import resolve
-from pipeline.sources.ttk.e2e import kernel_for
+from pipeline.ops.apis.invocation import kernel_for
+from pipeline.ops.apis.names import resolve
 from tests.sources.ttk.bench import e2e_row, expected, passes, values
 
 F = "torch.nn.functional"

@@ -2,7 +2,7 @@ import numpy as np
 from msgspec import structs
 
 from pipeline.core.dtypes import get_dtype
-from pipeline.core.records import Elementwise, Output, TopK
+from pipeline.core.judges import Elementwise, Output, TopK
 from pipeline.core.tensors import Tensor
 from pipeline.stages.compare.case import judge_case
 from pipeline.stages.compare.rules import stated_rules

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from pipeline.core.dtypes import get_dtype, rounded, spacing
-from pipeline.core.records import UNWRITTEN_BYTE, Bound, Elementwise
+from pipeline.core.judges import Bound, Elementwise
+from pipeline.core.records import UNWRITTEN_BYTE
 from pipeline.core.tensors import Tensor
 from pipeline.core.tolerance import STANDARDS
 from tests.core.build import output

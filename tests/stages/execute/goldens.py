@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from pipeline.core.judges import Elementwise, Exact, Output
 from pipeline.core.params import Params
 from pipeline.core.provenance import provenance
-from pipeline.core.records import Elementwise, Exact, GoldenCase, Header, Output, Plan
+from pipeline.core.records import GoldenCase, Header, Plan
 from pipeline.core.tensors import Tensor
 from pipeline.store import GOLDEN, Writer
 

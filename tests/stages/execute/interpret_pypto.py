@@ -16,7 +16,7 @@ import torch
 from pypto.frontend.parser import entry
 
 from pipeline.ops.library.cast_matmul import pypto_kernel
-from pipeline.stages.execute.worker.transfer import Buffer
+from pipeline.stages.execute.worker.buffers import Buffer
 from pipeline.store import GOLDEN, Reader
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.core.dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, DType
 from pipeline.core.errors import FieldError, unknown
-from pipeline.core.records import Bound, Output
+from pipeline.core.judges import Bound, Output
 from pipeline.numerics.matmul import multiply, widen
 from pipeline.numerics.outputs import fixed, make_bound, make_output
 from pipeline.ops.checking import at_least, one_of

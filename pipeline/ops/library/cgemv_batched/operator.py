@@ -8,8 +8,8 @@ import numpy as np
 
 from pipeline.core.dtypes import DTYPES, Array, DType, decode
 from pipeline.core.errors import FieldError
+from pipeline.core.judges import Output
 from pipeline.core.parallel import ranges
-from pipeline.core.records import Output
 from pipeline.numerics.blocks import BLOCK, map_blocks, row_blocks
 from pipeline.numerics.outputs import finite, fixed, make_bound, make_output
 from pipeline.numerics.sum_error import (

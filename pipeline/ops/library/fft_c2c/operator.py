@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.core.dtypes import DTYPES, FLOAT32, Array
 from pipeline.core.errors import FieldError
-from pipeline.core.records import Bound, Output
+from pipeline.core.judges import Bound, Output
 from pipeline.numerics.outputs import finite, fixed, make_bound, make_output
 from pipeline.numerics.sum_error import HF32_ERROR, accumulator_dtype
 from pipeline.ops.checking import at_least

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, Array, DType
 from pipeline.core.errors import FieldError
-from pipeline.core.records import Output
+from pipeline.core.judges import Output
 from pipeline.core.tensors import Tensor
 from pipeline.core.tolerance import Tolerance
 from pipeline.numerics.blocks import map_blocks, row_blocks

@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.core.dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, Array, DType, decode
 from pipeline.core.errors import FieldError
-from pipeline.core.records import Elementwise, Output, TopK
+from pipeline.core.judges import Elementwise, Output, TopK
 from pipeline.core.tensors import Slot, Tensor
 from pipeline.numerics.outputs import CLOSE, fixed, make_bound, store_golden
 from pipeline.ops.checking import at_least, default, one_of

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.core.boxes import box_shape, boxes
 from pipeline.core.dtypes import Array
-from pipeline.core.records import Output
+from pipeline.core.judges import Output
 from pipeline.core.results import ErrorMap, Histogram
 from pipeline.stages.compare.blank import axis_names
 from pipeline.stages.compare.tally import Tally

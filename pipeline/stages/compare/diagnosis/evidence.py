@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.core.dtypes import Array, decode
-from pipeline.core.records import Output
+from pipeline.core.judges import Output
 from pipeline.core.tensors import SPAN_BYTES, Tensor
 from pipeline.stages.compare.diagnosis.survey import Sample, Survey
 from pipeline.stages.compare.tally import Tally

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from pipeline.core.dtypes import Array, decode
+from pipeline.core.judges import Output, TopK
 from pipeline.core.parallel import ranges
-from pipeline.core.records import Output, TopK
 from pipeline.core.tensors import Tensor
 from pipeline.stages.compare.pairs import PIECE_ELEMENTS, Pairs, Piece, Span
 

@@ -13,9 +13,10 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from pipeline.core.parallel import cores
+from pipeline.core.torch_tensors import DTYPE_OF
 from pipeline.stages.execute import cann
 from pipeline.stages.execute.messages import OutputSpec
-from pipeline.stages.execute.worker.transfer import DTYPE_OF, filled, sentinel
+from pipeline.stages.execute.worker.buffers import filled, sentinel
 
 
 class Cpu:

@@ -8,10 +8,11 @@ import torch
 
 from pipeline.core.errors import GoldenError
 from pipeline.core.tensors import Tensor, flatten
+from pipeline.core.torch_tensors import from_torch
 from pipeline.stages.execute.messages import Job
 from pipeline.stages.execute.worker.backends import Backend
+from pipeline.stages.execute.worker.buffers import Buffer, is_unwritten
 from pipeline.stages.execute.worker.kernels import Kernel
-from pipeline.stages.execute.worker.transfer import Buffer, download, is_unwritten
 
 # CANN pads every allocation so that its own kernels may move whole blocks of this many bytes.
 _VENDOR_ALIGNMENT = 32
@@ -50,7 +51,7 @@ def launch(job: Job, kernel: Kernel, backend: Backend, device_type: str) -> Laun
     for name, tensor in _results(returned, job, targets).items():
         if tensor.device.type != device_type:
             raise GoldenError(f"the kernel gave {name} on {tensor.device}, not on {backend.device}")
-        outputs[name] = download(tensor, job.outputs[name].dtype)
+        outputs[name] = from_torch(tensor, job.outputs[name].dtype)
     alignment = _VENDOR_ALIGNMENT if kernel.origin in ("vendor", "api") and backend.is_ascend else 1
     may_change = {*in_place, *kernel.scratch, *job.call.get("may_change", ())}
     violations = [

@@ -1,4 +1,4 @@
-"""Call the torch API that an e2e row names, on any device."""
+"""Call the torch API that a case names, on any device."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -9,11 +9,11 @@ import torch
 
 from pipeline.core.dtypes import get_dtype
 from pipeline.core.errors import GoldenError
+from pipeline.core.nesting import deep_flat, present_names
 from pipeline.core.params import Params
-from pipeline.sources.ttk.api_names import Api, resolve
-from pipeline.sources.ttk.row import deep_flat, present_names
-from pipeline.sources.ttk.signature import Binding, Given, Parameter, bind
-from pipeline.sources.ttk.torch_data import torch_dtype
+from pipeline.core.torch_tensors import TORCH_TYPES
+from pipeline.ops.apis.names import Api, resolve
+from pipeline.ops.apis.signature import Binding, Given, Parameter, bind
 
 _REDUCTIONS = {"none": 0, "mean": 1, "sum": 2}
 _ANY_TENSORS = (Parameter("tensors", kind="many"),)
@@ -93,7 +93,7 @@ def convert(value: Any, parameter: Parameter) -> Any:
         return None
     if "ScalarType" in parameter.type or "dtype" in parameter.name:
         with suppress(GoldenError):
-            return torch_dtype(get_dtype(value)) or value
+            return TORCH_TYPES.get(get_dtype(value)) or value
     if isinstance(constant := vars(torch).get(value.removeprefix("torch.")), torch.memory_format | torch.layout):
         return value if "str" in parameter.type else constant
     if parameter.type == "int" and parameter.name == "reduction":

@@ -1,36 +1,21 @@
-"""Move tensors to and from a device, bit for bit.
-
-Only bytes go up, and the type is put on afterwards. No device cast is involved, which complex32 does not have.
-"""
+"""Tensors on a device, between guard bytes, and the sentinels that unwritten memory holds."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 
-from pipeline.core.boxes import row_major
-from pipeline.core.dtypes import DTYPES, Array, DType
-from pipeline.core.errors import GoldenError
+from pipeline.core.dtypes import Array, DType
 from pipeline.core.records import UNWRITTEN_BYTE
-from pipeline.core.tensors import InMemory, Tensor
+from pipeline.core.tensors import Tensor
+from pipeline.core.torch_tensors import typed
 from pipeline.stages.execute.messages import OutputSpec
 
 GUARD_BYTES = 4096  # a multiple of the 512 bytes that device allocations are aligned to
 
-_CARRIERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-# torch's own sub-byte types are packed or mere shells.
-_TORCH_TYPES = {
-    dtype: getattr(torch, name) for name, dtype in DTYPES.items() if dtype.bits >= 8 and hasattr(torch, name)
-}
-DTYPE_OF: dict[torch.dtype, DType] = {torch_type: dtype for dtype, torch_type in _TORCH_TYPES.items()}
 
 # Around outputs: modest finite numbers, which `+=` changes and which no copy of an input's guard equals.
 _OUTPUT_GUARD = (np.arange(GUARD_BYTES) % 7 + 0x30).astype(np.uint8)
-
-
-def torch_type(dtype: DType) -> torch.dtype:
-    """A type that torch lacks travels as integers of its size."""
-    return _TORCH_TYPES.get(dtype) or _CARRIERS[dtype.itemsize]
 
 
 def sentinel(dtype: DType) -> int:
@@ -88,11 +73,8 @@ class Buffer:
             _fill(host[self._stop :], sentinel(content.dtype))
         self._guards = host[: self._start].tobytes(), host[self._stop :].tobytes()
         self._bytes = staged.to(device)
-        shape, strides, offset = content.shape, row_major(content.shape), 0
-        if self._input and (view := self._input.view):
-            shape, strides, offset = view.shape, view.strides, view.offset
-        first = offset + self._start // content.dtype.itemsize
-        self.tensor = self._bytes.view(torch_type(content.dtype)).as_strided(shape, strides, first)
+        held = self._bytes[self._start : self._stop]
+        self.tensor = typed(held, content.dtype, content.shape, self._input.view if self._input else None)
 
     def damage(self, name: str, *, may_change: bool, alignment: int) -> Iterator[str]:
         """What the kernel did that it must not. It may write on to the next multiple of `alignment` bytes."""
@@ -116,17 +98,3 @@ class Buffer:
             np.ndarray(view.shape, bool, changed, view.offset, view.strides)[...] = False
             if changed.any():
                 yield f"write out of bounds: {changed.sum()} element(s) changed outside the view {name}"
-
-
-def download(tensor: torch.Tensor, declared: DType) -> Tensor:
-    """A copy of what the kernel gave, whatever its shape and type."""
-    dtype = declared if tensor.dtype == torch_type(declared) else DTYPE_OF.get(tensor.dtype)
-    if dtype is None:
-        raise GoldenError(f"the kernel gave a tensor of {tensor.dtype}, which cannot be stored")
-    tensor = tensor.detach().resolve_conj().resolve_neg()
-    if dtype.paired or dtype.kind == "bool":  # the device cannot copy one, and would turn the other's sentinel to True
-        tensor = tensor.view(_CARRIERS[dtype.itemsize])
-    host = tensor.to("cpu", copy=True)
-    if dtype.library != "numpy":
-        host = host.view(_CARRIERS[dtype.itemsize])
-    return Tensor(dtype, tuple(host.shape), InMemory(np.ascontiguousarray(host.numpy()).reshape(-1).view(np.uint8)))

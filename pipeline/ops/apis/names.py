@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from pipeline.core.errors import GoldenError
-from pipeline.sources.ttk.signature import Parameter
+from pipeline.ops.apis.signature import Parameter
 
 _NAME = r"(?P<name>_?[A-Za-z]\w*)"
 # By module: the prefix that its functions have among ATen's operators

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, Literal
 
-from pipeline.sources.ttk.row import deep_flat
+from pipeline.core.nesting import deep_flat
 
 # What is known of a tensor argument: its number of elements, a list for a tensor list, or None if it is absent.
 Given = int | list[Any] | None

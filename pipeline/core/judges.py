@@ -1,0 +1,70 @@
+"""An expected output, and how to judge it. Like `records`, these types are part of the file format."""
+
+import msgspec
+from msgspec import Struct
+
+from pipeline.core.dtypes import DType
+from pipeline.core.tensors import Tensor
+from pipeline.core.tolerance import Tolerance
+
+
+class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    pass
+
+
+class Bound(Record, frozen=True, kw_only=True):
+    """The error that a right kernel may have before it rounds its output: relative * |expected| + product of factors.
+
+    Each factor has the output's rank and broadcasts to its shape. No factors add nothing. `compare` adds the rounding.
+    """
+
+    relative: float = 0.0
+    factors: tuple[Tensor, ...] = ()
+
+
+class Elementwise(Record, frozen=True, kw_only=True, tag="elementwise"):
+    bound: Bound = Bound()
+    # For top-k values: the indices output that says which key each value belongs to. Expected values and bound are
+    # in the order of the expected indices.
+    follows: str | None = None
+
+
+class Exact(Record, frozen=True, kw_only=True, tag="exact"):
+    pass
+
+
+class TopK(Record, frozen=True, kw_only=True, tag="topk"):
+    """Judges indices `[..., k]`. The expected ones are in order of falling score, and then -1.
+
+    A right row holds every expected key outside the band, and fills up with any keys inside it.
+    """
+
+    scores: Tensor  # float [..., k]: of the expected keys, and then -inf
+    visible: Tensor  # int32 [...]: a row may name keys 0 .. visible - 1
+    band: Tensor  # uint8 [..., ceil(most visible / 8)], bit j % 8 of byte j // 8: key j is tied at the cut
+    band_floor: Tensor  # float [...]: the lowest value that a key in the band may have, before output rounding
+
+
+class Output(Record, frozen=True, kw_only=True):
+    """One output: what the kernel must give, and how to judge it. A list `y` is the outputs `y/0`, `y/1`, ..."""
+
+    dtype: DType
+    shape: tuple[int, ...]
+    judge: Elementwise | Exact | TopK
+    expected: Tensor | None = None  # left out of a file of inputs only
+    axes: tuple[str, ...] = ()  # one name per axis, or none
+    tiles: dict[str, tuple[int, ...]] = {}  # by axis name: the tile sizes along it
+    edges: dict[str, tuple[int, ...]] = {}  # by axis name: where each batch or group along it ends
+    overwrites: str | None = None  # the input (flat name) that holds this output afterwards
+    tolerance: Tolerance = Tolerance()
+    vendor: Tolerance | None = None  # the fixed tolerance of the vendor's own test
+
+    def tensors(self, name: str) -> dict[str, Tensor]:
+        judge = self.judge
+        parts: dict[str, Tensor] = {}
+        if isinstance(judge, Elementwise):
+            parts = {f"bound_{i}": factor for i, factor in enumerate(judge.bound.factors)}
+        elif isinstance(judge, TopK):
+            parts = msgspec.structs.asdict(judge)
+        expected = {f"expected/{name}": self.expected} if self.expected else {}
+        return expected | {f"judge/{name}/{part}": tensor for part, tensor in parts.items()}
