@@ -1,55 +1,13 @@
 """`golden exec`: run the kernels on a golden file's inputs."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, suppress
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
-from statistics import median
 
-from msgspec import structs
-
-from pipeline.api import stored
 from pipeline.api.paths import Paths, as_paths
-from pipeline.core.chips import require_backend
-from pipeline.core.errors import GoldenError
-from pipeline.core.provenance import provenance
-from pipeline.core.records import GoldenCase, Header, Outcome, Plan, Provenance
-from pipeline.core.selection import EVERYTHING, Selection, ids_digest, take_shard
-from pipeline.runtime.progress import progress
+from pipeline.core.selection import EVERYTHING, Selection
 from pipeline.stages.execute.messages import Setup
-from pipeline.stages.execute.resume import finished
-from pipeline.stages.execute.schedule import Indices, Pool, open_pool
-from pipeline.store import GOLDEN, OUTPUTS, DamagedFile, Reader, Writer
-
-
-@dataclass(frozen=True, kw_only=True)
-class CaseRun:
-    """An `Outcome` without its tensors."""
-
-    status: str  # ran, error or skipped
-    reason: str
-    violations: tuple[str, ...]
-    identical: bool  # all launches gave the same bits
-    time_ms: float | None  # the median, after the warm-up
-
-    @classmethod
-    def of(cls, outcome: Outcome) -> "CaseRun":
-        return cls(
-            status=outcome.status,
-            reason=outcome.reason,
-            violations=outcome.violations,
-            identical=len(outcome.results) < 2,
-            time_ms=median(outcome.times_ms) if outcome.times_ms else None,
-        )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Execution:
-    path: Path
-    provenance: Provenance
-    cases: dict[str, CaseRun]
-    resumed: int  # cases kept from an interrupted run
-    problems: tuple[str, ...]  # devices that were given up, and why
+from pipeline.stages.execute.schedule import Indices
+from pipeline.stages.execute.stage import Execution, execute
 
 
 def exec(
@@ -80,113 +38,22 @@ def exec(
         backend=backend,
         kernels=Path(kernels) if kernels else None,
         plugins=as_paths(plugins),
-        api_resolver="pipeline.ops.apis.invocation:kernel_for",
         timeout=timeout,
         repeat=repeat,
         ignore_limits=ignore_limits,
         in_process=in_process,
     )
-    protected = bool(select or shard) and not force
-    with Writer(output, OUTPUTS, reading=[golden], compress=compress) as writer, ExitStack() as opened:
-        try:
-            _check(setup, devices, ray)
-            reader = opened.enter_context(Reader(golden, GOLDEN))
-            selected = list(stored.selected(reader.cases, select).values())
-            cases = take_shard(selected, shard)
-        except GoldenError:
-            writer.move_aside(resuming=resume)
-            raise
-        plan = Plan(cases=tuple(case.id for case in cases))
-        if shard:
-            plan = structs.replace(plan, shard=shard, whole=ids_digest([case.id for case in selected]))
-        elif not select:  # the outputs of a golden shard are that shard
-            plan = reader.header.plan
-        if protected:
-            writer.refuse_to_drop(set(plan.cases))
-        writer.move_aside(resuming=resume)
-        earlier = writer.interrupted() if resume else []
-        if protected and any(run.cases.keys() - plan.cases for run in earlier):
-            raise GoldenError(f"the interrupted run into {output} holds cases that this one would drop: pass --force")
-
-        runnable = [case for case in cases if case.error is None]
-        pool = opened.enter_context(_open(_for_cases(setup, selected), devices, ray))
-        made = provenance(
-            pool.identity.versions | ({"--ignore-limits": "on"} if ignore_limits else {}),
-            sources=(str(golden),),
-            backend=backend,
-            chip=pool.identity.chip,
-            device=pool.names,
-            labels={str(key): str(value) for key, value in (labels or {}).items()},
-            kernels=str(kernels or ""),
-            plugins=tuple(map(str, setup.plugins)),
-            code_digest=pool.identity.code_digest,
-        )
-        kept = finished(earlier, runnable, made)
-        if kept:  # a file is as old as its oldest result
-            made = structs.replace(made, created=min(run.header.provenance.created for run in earlier if run.cases))
-        if not resume:
-            writer.discard_interrupted()
-        writer.begin(Header(provenance=made, plan=plan))
-
-        runs: dict[str, CaseRun] = {}
-        with progress("exec", len(cases)) as advance:
-
-            def store(outcome: Outcome) -> None:
-                writer.add(outcome)
-                runs[outcome.id] = CaseRun.of(outcome)
-                advance()
-
-            for outcome in kept:
-                with suppress(DamagedFile):  # a power cut took its tensors, so it runs again
-                    store(outcome)
-            resumed = len(runs)
-            for case in cases:
-                if case.error is not None:
-                    store(_without_golden(case))
-            pool.run([case for case in runnable if case.id not in runs], store)
-        writer.commit()
-    return Execution(
-        path=Path(output),
-        provenance=made,
-        cases={name: runs[name] for name in plan.cases},
-        resumed=resumed,
-        problems=pool.problems,
-    )
-
-
-def _check(setup: Setup, devices: Indices, ray: str | None) -> None:
-    require_backend(setup.backend)
-    if not setup.timeout > 0:
-        raise GoldenError(f"--timeout must be a positive number of seconds, not {setup.timeout}")
-    if setup.repeat < 1:
-        raise GoldenError(f"--repeat must be at least 1, not {setup.repeat}")
-    if devices != "all" and (isinstance(devices, str) or not devices or len(set(devices)) < len(devices)):
-        raise GoldenError(f"--devices must be `all` or distinct device numbers, not {devices!r}")
-    if setup.in_process and (setup.repeat > 1 or devices == "all" or len(devices) > 1):
-        raise GoldenError("--in-process makes one launch on one device: leave out --repeat, and name one device")
-    if ray and (setup.in_process or tuple(devices) != (0,)):
-        raise GoldenError("--ray uses every free device of the cluster: leave out --devices and --in-process")
-
-
-def _open(setup: Setup, devices: Indices, ray: str | None) -> AbstractContextManager[Pool]:
-    if not ray:
-        return open_pool(setup, devices)
-    from pipeline.stages.execute.cluster import open_cluster_pool
-
-    return open_cluster_pool(setup, ray)
-
-
-def _for_cases(setup: Setup, cases: Sequence[GoldenCase]) -> Setup:
-    """All selected cases count, not only this shard's, so that every shard loads the same code."""
-    calls = [(case.op, case.call) for case in cases if case.error is None]
-    return structs.replace(
+    stated = {str(key): str(value) for key, value in (labels or {}).items()}
+    return execute(
+        Path(golden),
+        Path(output),
         setup,
-        operators=tuple(sorted({op for op, call in calls if not call})),
-        foreign=tuple(sorted({op for op, call in calls if call and "api" not in call})),
-        named_apis=tuple(sorted({op for op, call in calls if "api" in call})),
+        devices=devices,
+        ray=ray,
+        select=select,
+        shard=shard,
+        labels=stated,
+        resume=resume,
+        force=force,
+        compress=compress,
     )
-
-
-def _without_golden(case: GoldenCase) -> Outcome:
-    reason = f"there is no golden: {case.error}"
-    return Outcome(id=case.id, op=case.op, inputs_digest=case.inputs_digest(), status="error", reason=reason)

@@ -10,13 +10,13 @@ from msgspec import structs
 
 from pipeline.api.compare import compare
 from pipeline.api.paths import Paths, as_paths
-from pipeline.api.stored import copy, named, selected
 from pipeline.core.errors import GoldenError
 from pipeline.core.judges import Exact
 from pipeline.core.records import GoldenCase, Outcome
 from pipeline.core.selection import EVERYTHING, Selection
 from pipeline.stages.compare.previous import read_report
 from pipeline.store import GOLDEN, OUTPUTS, Kind, Reader, Writer
+from pipeline.store.cases import copy, named, selected
 
 
 @dataclass(frozen=True, kw_only=True)

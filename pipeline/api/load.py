@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pipeline.api.stored import named
 from pipeline.core.dtypes import Array
 from pipeline.core.errors import GoldenError
 from pipeline.core.tensors import Slot, Tensor
 from pipeline.store import GOLDEN, OUTPUTS, Reader
+from pipeline.store.cases import named
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,11 +9,11 @@ from typing import Any
 from msgspec import structs
 
 from pipeline.api.paths import Paths, as_paths
-from pipeline.api.stored import copy, selected
 from pipeline.core.errors import GoldenError
 from pipeline.core.records import Provenance
 from pipeline.core.selection import EVERYTHING, Selection, ids_digest
 from pipeline.store import OUTPUTS, Reader, Writer, kind_of
+from pipeline.store.cases import copy, selected
 
 # One file has one origin, so joining these would put a false name on some of its results.
 _MUST_AGREE = {"backend": "backends", "chip": "chips", "labels": "labels", "code_digest": "suites, code or options"}

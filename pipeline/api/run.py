@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.api.compare import compare
-from pipeline.api.exec import Execution, exec
+from pipeline.api.exec import exec
 from pipeline.api.gen import gen
 from pipeline.api.paths import Paths, as_paths
 from pipeline.core.errors import GoldenError, unknown
 from pipeline.core.results import Comparison
 from pipeline.stages.compare.rules import stated_rules
+from pipeline.stages.execute.stage import Execution
 from pipeline.stages.generate.stage import Generated
 
 _OWN_ARGUMENTS = {"suites", "golden", "output", "outputs", "dry_run"}

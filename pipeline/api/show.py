@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.api.stored import named, selected
 from pipeline.core.dtypes import decode
 from pipeline.core.results import as_number
 from pipeline.core.selection import EVERYTHING, Selection
 from pipeline.core.tensors import Tensor
 from pipeline.report.listing import Glimpse, Listing
 from pipeline.store import Reader, kind_of
+from pipeline.store.cases import named, selected
 
 _BLOCK, _FIRST = 1 << 17, 4
 

@@ -17,10 +17,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except (GoldenError, OSError, MemoryError) as error:
-            from pipeline.core.notation import printable
-
-            for line in (str(error) or type(error).__name__).split("\n"):
-                click.echo(f"error: {printable(line)}", err=True)
+            streams.say((f"error: {line}" for line in (str(error) or type(error).__name__).split("\n")), err=True)
             sys.exit(2)
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)

@@ -6,6 +6,8 @@ import click
 import pipeline
 from pipeline.cli import exec as exec_command
 from pipeline.cli import options
+from pipeline.cli.streams import say
+from pipeline.report import summaries
 
 
 @click.command("doctor")
@@ -23,14 +25,6 @@ def command(**settings: Any) -> None:
 
     Exit status: 0 all that this chip supports works, 1 some of it does not, 2 there is no device to try it on.
     """
-    from pipeline.core.notation import printable
-
     checkup = pipeline.doctor(**settings)
-    rows = [("chip", checkup.chip), ("device", checkup.device), *checkup.versions.items()]
-    rows += [(case.op, f"{case.status.value}: {case.reason}".removesuffix(": ")) for case in checkup.cases]
-    rows += [("problem", problem) for problem in checkup.problems]
-    width = max(len(name) for name, _ in rows)
-    for name, text in rows:
-        if text:
-            click.echo(printable(f"{name:{width}}  {text}"))
+    say(summaries.checked(checkup))
     sys.exit(0 if checkup.healthy else 1 if checkup.cases else 2)

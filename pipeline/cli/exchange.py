@@ -1,7 +1,7 @@
 """`golden export` and `golden import`."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,8 @@ import click
 
 import pipeline
 from pipeline.cli import options
-
-_MOST_LISTED = 20
+from pipeline.cli.streams import say
+from pipeline.report import summaries
 
 
 @click.command("export")
@@ -27,10 +27,7 @@ def export_command(*, plugins: Sequence[Path], **arguments: Any) -> None:
       golden export golden.h5 cases                    cases/<id>/input/<name>.bin
       golden export golden.h5 . --flat -k add_8x2048   ./input/<name>.bin
     """
-    result = pipeline.export(**arguments)
-    _list("no golden", result.left_out)
-    moved = f"; {result.moved_aside} earlier output file(s) are now *.prev" if result.moved_aside else ""
-    _say(f"exported {len(result.cases)} case(s) to {result.folder}{moved}")
+    say(summaries.exported(pipeline.export(**arguments)))
 
 
 @click.command("import")
@@ -55,20 +52,5 @@ def import_command(*, plugins: Sequence[Path], **arguments: Any) -> None:
     Exit status 1: some case's files are missing, stale or of the wrong size. It is stored as an error.
     """
     result = pipeline.import_(**arguments)
-    _list("error", result.failed)
-    counts = f"{len(result.ran)} imported, {len(result.failed)} error(s), {len(result.skipped)} skipped"
-    _say(f"wrote {result.path}: {counts}")
+    say(summaries.imported(result))
     sys.exit(1 if result.failed else 0)
-
-
-def _list(what: str, causes: Mapping[str, str]) -> None:
-    for case, cause in list(causes.items())[:_MOST_LISTED]:
-        _say(f"{what}: {case}: {cause}")
-    if len(causes) > _MOST_LISTED:
-        _say(f"... and {len(causes) - _MOST_LISTED} more")
-
-
-def _say(line: str) -> None:
-    from pipeline.core.notation import printable
-
-    click.echo(printable(line))

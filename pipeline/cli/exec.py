@@ -1,4 +1,3 @@
-from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -6,11 +5,11 @@ import click
 
 import pipeline
 from pipeline.cli import options as shared
+from pipeline.cli.streams import say
+from pipeline.report import summaries
 
 if TYPE_CHECKING:
-    from pipeline.api.exec import CaseRun, Execution
-
-_SLOWEST, _MOST_LINES = 10, 40
+    from pipeline.stages.execute.stage import Execution
 
 
 def _devices(ctx: click.Context, param: click.Parameter, text: str) -> str | tuple[int, ...]:
@@ -70,27 +69,5 @@ def command(golden: Path, output: Path, **settings: Any) -> None:
 
 
 def announce(result: "Execution") -> None:
-    from pipeline.core.notation import printable
-
-    # Trouble first, then the slowest.
-    ranked = sorted(result.cases.items(), key=lambda item: (-_trouble(item[1]), -(item[1].time_ms or 0)))
-    shown = min(_MOST_LINES, _SLOWEST + sum(bool(_trouble(run)) for _, run in ranked))
-    for name, run in ranked[:shown]:
-        time = run.status if run.time_ms is None else f"{run.time_ms:.3f} ms"
-        remarks = [run.reason, *run.violations, "" if run.identical else "the launches were not bit-identical"]
-        click.echo(printable(f"{time:>13}  {': '.join([name, *filter(None, remarks)])}"))
-    if len(ranked) > shown:
-        click.echo(f"{'':>13}  and {len(ranked) - shown} more; `golden show` lists them all")
-    for problem in result.problems:
-        click.echo(printable(f"warning: stopped using a device: {problem}"), err=True)
-    counts = [f"{count} {status}" for status, count in Counter(run.status for run in result.cases.values()).items()]
-    counts += [f"{result.resumed} of them kept from the interrupted run"] * bool(result.resumed)
-    click.echo(printable(f"{result.path}: {', '.join(counts) or 'no cases'}; on {result.provenance.device}"))
-    if result.provenance.backend != "ascend":
-        click.echo(f"No NPU produced these outputs: the backend is {result.provenance.backend}.")
-
-
-def _trouble(run: "CaseRun") -> int:
-    if run.status == "error" or run.violations:
-        return 2
-    return int(run.status == "skipped" or not run.identical)
+    say(summaries.lost_devices(result), err=True)
+    say(summaries.executed(result))

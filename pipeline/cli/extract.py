@@ -7,6 +7,8 @@ import click
 
 import pipeline
 from pipeline.cli import options
+from pipeline.cli.streams import say
+from pipeline.report import summaries
 
 
 @click.command("extract")
@@ -27,9 +29,4 @@ def command(golden: Path, outputs: tuple[Path, ...], **settings: Any) -> None:
       golden extract golden.h5 outputs.h5 -k fft_1d -o bug --compress
       golden extract golden.h5 --inputs-only -o inputs.h5
     """
-    from pipeline.core.notation import counted, printable
-
-    result = pipeline.extract(golden, outputs, **settings)
-    files = ", ".join(map(str, (result.golden, *result.outputs)))
-    wrote = f"Wrote {files}: {counted(len(result.cases), 'case')}"
-    click.echo(printable(wrote) if result.golden else "No case failed, so nothing was written.")
+    say(summaries.extracted(pipeline.extract(golden, outputs, **settings)))

@@ -1,19 +1,16 @@
 """`golden gen`."""
 
 import sys
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import pipeline
 from pipeline.cli import options as shared
+from pipeline.cli.streams import say
+from pipeline.report import summaries
 
-if TYPE_CHECKING:
-    from pipeline.stages.generate.stage import Generated
-
-_MOST_NAMED = 20
 _POSITIVE = click.FloatRange(0, 1e9, min_open=True)
 
 
@@ -52,37 +49,5 @@ def command(suites: tuple[Path, ...], output: Path | None, **settings: Any) -> N
     if not (output or settings["dry_run"]):
         raise click.UsageError("Missing option '-o' / '--output'.")
     result = pipeline.gen(suites, output or "", **settings)
-    announce(result)
+    say(summaries.generated(result))
     sys.exit(1 if result.failed else 0)
-
-
-def announce(result: "Generated") -> None:
-    from pipeline.core.notation import byte_size, printable
-
-    count = len(result.sizes)
-    size = "about " * result.dry_run + byte_size(sum(result.sizes.values()))
-    total = f"{count:,} case{'s' * (count != 1)}, {size} of tensors"
-    if result.dry_run:
-        lines = [f"{byte_size(size):>9}  {name}" for name, size in result.sizes.items()]
-        lines.append(f"{total}; nothing was written")
-    else:
-        lines = _named("These goldens failed:", [f"{name}: {cause}" for name, cause in result.failed.items()])
-        lines += _named(
-            "A kernel that does nothing would pass these, so they will be inconclusive:",
-            result.trivial,
-            "Give them larger inputs or a tighter tolerance, or set allow_trivial: true.",
-        )
-        counts = {"computed": count - len(result.reused) - len(result.failed)}
-        counts |= {"reused": len(result.reused), "failed": len(result.failed)}
-        parts = ", ".join(f"{number:,} {what}" for what, number in counts.items() if number)
-        lines.append(f"Wrote {result.path}: {total}" + f" ({parts})" * bool(parts))
-    if result.seed is not None:
-        lines.append(f"These inputs come from --seed {result.seed}")
-    click.echo("\n".join(map(printable, lines)))
-
-
-def _named(heading: str, entries: Sequence[str], *advice: str) -> list[str]:
-    if not entries:
-        return []
-    more = [f"... and {len(entries) - _MOST_NAMED:,} more"] * (len(entries) > _MOST_NAMED)
-    return [heading, *(f"  {entry}" for entry in (*entries[:_MOST_NAMED], *more)), *advice]

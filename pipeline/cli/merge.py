@@ -7,6 +7,8 @@ import click
 
 import pipeline
 from pipeline.cli import options
+from pipeline.cli.streams import say
+from pipeline.report import summaries
 
 
 @click.command("merge")
@@ -24,8 +26,4 @@ def command(shards: tuple[Path, ...], output: Path, plugins: object, **settings:
       golden merge golden-1.h5 golden-2.h5 -o golden.h5
       golden merge shards/a2-*.h5 -o a2.h5 --compress
     """
-    from pipeline.core.notation import counted, printable
-
-    merged = pipeline.merge(shards, output, **settings)
-    cases, parts = counted(len(merged.cases), "case"), counted(len(shards), "shard")
-    click.echo(printable(f"Wrote {merged.path}: {cases} from {parts}"))
+    say(summaries.merged(pipeline.merge(shards, output, **settings), len(shards)))

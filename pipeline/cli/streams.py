@@ -3,7 +3,12 @@
 import io
 import os
 import sys
+from collections.abc import Iterable
 from typing import Any
+
+import click
+
+from pipeline.core.notation import printable
 
 
 class _Pipe(io.FileIO):
@@ -24,3 +29,8 @@ def make_forgiving() -> None:
         if stream and stream is getattr(sys, f"__{name}__"):
             pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
             setattr(sys, name, io.TextIOWrapper(pipe, stream.encoding, "backslashreplace", line_buffering=True))
+
+
+def say(lines: Iterable[str], *, err: bool = False) -> None:
+    for line in lines:
+        click.echo(printable(line), err=err)

@@ -13,6 +13,8 @@ from pipeline.core.tensors import Data, Slot, Tensor, flatten
 
 Overflow = Literal["inf", "saturate"]
 Subnormals = Literal["keep", "flush"]
+# Whose operator a case is: our library's, a user's, the API that `call` names, or one whose kernel only a user has.
+Owner = Literal["library", "user", "api", "none"]
 
 UNWRITTEN_BYTE = 0xA5  # fills integer output buffers before a launch; float ones start as NaN
 
@@ -21,10 +23,12 @@ class GoldenCase(Record, frozen=True, kw_only=True):
     id: str
     op: str
     params: Params
-    # What else decides how the kernel is called, beyond its own parameters (a TTK row's API name and formats).
+    owner: Owner = "user"
+    # What else decides how the kernel is called, beyond its own parameters: the API's name, the tensors' formats.
     call: Params = field(default_factory=Params)
     inputs: dict[str, Slot] = {}
     outputs: dict[str, Output] = {}
+    may_change: tuple[str, ...] = ()  # inputs (flat names) that the kernel may use as scratch space
     error: str | None = None  # why there is no golden
     description: str = ""
     tags: tuple[str, ...] = ()
@@ -35,7 +39,7 @@ class GoldenCase(Record, frozen=True, kw_only=True):
     subnormals: Subnormals = "keep"
     accumulator: str = "float32"  # what the bounds assume
     compare_hook: bool = False  # a plugin has its own comparison for this case
-    cells: dict[str, str] = {}  # a TTK row as written, for that hook
+    cells: dict[str, str] = {}  # the case as it was written, for that hook
     cost: float = 0.0  # relative work, for balancing shards
     recipe: str = ""  # digest of all that made this case, for reuse
 
@@ -61,6 +65,7 @@ class Outcome(Record, frozen=True, kw_only=True):
     inputs_digest: str
     status: Literal["ran", "error", "skipped"]
     reason: str = ""
+    cause: Literal["", "not_run"] = ""  # of an error. not_run: no device was left for the case
     kernel: str = ""  # which code ran
     device: str = ""
     results: list[dict[str, Tensor]] = []  # the first launch's outputs, then each further bitwise-different result
@@ -79,7 +84,7 @@ class Outcome(Record, frozen=True, kw_only=True):
 
 
 class Provenance(Record, frozen=True, kw_only=True):
-    """Where a file came from. The fields from `backend` to `kernels` are for outputs files."""
+    """Where a file came from. The fields from `backend` to `ignore_limits` are for outputs files."""
 
     created: str
     host: str
@@ -90,6 +95,7 @@ class Provenance(Record, frozen=True, kw_only=True):
     device: str = ""
     labels: dict[str, str] = {}
     kernels: str = ""  # the --kernels file, as given
+    ignore_limits: bool = False
     plugins: tuple[str, ...] = ()  # the --plugin paths, as given
     code_digest: str = ""  # of what decides the results, for --resume and `merge`
 

@@ -1,12 +1,11 @@
-"""Operators: one folder each, with a NumPy half and a torch half that only `exec` imports.
-
-The names here are what a plugin needs; see docs/plugins.md.
-"""
+"""The interface of every operator; docs/plugins.md describes these names. `library/` holds the built-in ones."""
 
 from pipeline.core.dtypes import DType
 from pipeline.core.errors import FieldError
 from pipeline.core.tensors import Tensor
-from pipeline.numerics.outputs import make_bound, make_output
+from pipeline.core.tolerance import Tolerance
+from pipeline.numerics.outputs import fixed, make_bound, make_output
+from pipeline.numerics.top_keys import TopKeys
 from pipeline.ops.inputs import Constant, Input, Normal, Uniform
 from pipeline.ops.operator import Operator
 
@@ -18,7 +17,10 @@ __all__ = [
     "Normal",
     "Operator",
     "Tensor",
+    "Tolerance",
+    "TopKeys",
     "Uniform",
+    "fixed",
     "make_bound",
     "make_output",
 ]

@@ -10,6 +10,7 @@ from pipeline.core.dtypes import DType, get_dtype
 from pipeline.core.judges import Output
 from pipeline.core.params import Params
 from pipeline.core.tensors import Slot, Tensor, flatten
+from pipeline.core.tolerance import Tolerance
 from pipeline.numerics.reference import golden_from_reference
 from pipeline.ops.inputs import Input, InputSlot
 
@@ -32,6 +33,8 @@ class Operator(ABC):
     reference: ClassVar[Callable[..., Any] | None] = None
     library: ClassVar[Literal["numpy", "torch"]] = "numpy"
     roundings: ClassVar[float] = 2.5  # how much a kernel may round to a 16-bit output type on the way, in roundoffs
+    # Kernels are methods: `kernel_ascend`, `kernel_cpu` or `kernel_cuda` for that backend, else `kernel`.
+    vendor_api: ClassVar[str] = ""  # the function of the vendor's that `kernel_ascend` calls, with its package
 
     @abstractmethod
     def inputs(self) -> Mapping[str, InputSlot]:
@@ -58,7 +61,15 @@ class Operator(ABC):
         return False
 
     def unsupported(self, chip: str) -> str | None:
-        """Why the vendor's kernel must not be launched for this case on a2, a3 or 950."""
+        """Why the operator's kernel must not be launched for this case on a2, a3 or 950."""
+        return None
+
+    def may_change(self) -> tuple[str, ...]:
+        """The inputs that the contract lets a kernel use as scratch space."""
+        return ()
+
+    def vendor_tolerance(self) -> Tolerance | None:
+        """What `--standard vendor` means for this case: the tolerance of the vendor's own test."""
         return None
 
     def input_bytes(self) -> int:

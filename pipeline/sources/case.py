@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from pipeline.core.params import Params
-from pipeline.core.records import Overflow, Subnormals
+from pipeline.core.records import Overflow, Owner, Subnormals
 from pipeline.core.tolerance import Tolerance
 from pipeline.ops.inputs import Fill, Input
 from pipeline.ops.operator import Operator
@@ -20,6 +20,7 @@ class Case:
     op: str
     operator: Operator
     origin: str  # file and line
+    owner: Owner = "user"
     seed: int = 0
     fills: Mapping[str, Fill] = field(default_factory=dict)  # by input name, in place of the operator's own
     tolerance: Tolerance | None = None  # for every output; None keeps the operator's

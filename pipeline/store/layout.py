@@ -16,7 +16,7 @@ from pipeline.core.records import CaseRecord, GoldenCase, Header, Outcome, to_pl
 from pipeline.core.tensors import Data
 from pipeline.store.data import Stored
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = b"manifest"
 
 

@@ -19,6 +19,7 @@ from pipeline.core.files import require_file
 from pipeline.core.records import CaseRecord, Header, Plan, Provenance
 from pipeline.store.data import DamagedFile, ReadInto, Stored, at_offset
 from pipeline.store.layout import FORMAT_VERSION, KINDS, MANIFEST, Kind, case_group, decoder, hdf5_type, root_digest
+from pipeline.store.migration import header_from_version_1, record_from_version_1
 
 _CHUNK_CACHE_BYTES = 32 << 20
 _METADATA_CACHE_BYTES = 1 << 20  # each dataset is opened once, and HDF5 takes ten times this in memory
@@ -36,7 +37,7 @@ class Reader(Generic[CaseRecord]):
             cache = self._hdf5.id.get_mdc_config()
             cache.min_size = cache.initial_size = cache.max_size = _METADATA_CACHE_BYTES
             self._hdf5.id.set_mdc_config(cache)
-            self._check_identity(kind)
+            version = self._check_identity(kind)
             self._refuse_links()
             provenance, plan, digest = (_attribute(self._hdf5, name) for name in ("provenance", "plan", "digest"))
             manifest = self._manifest()
@@ -44,6 +45,8 @@ class Reader(Generic[CaseRecord]):
                 raise DamagedFile(self.path, "its description of the cases does not match its digest")
             self.header = Header(provenance=decoder(Provenance).decode(provenance), plan=decoder(Plan).decode(plan))
             records: list[CaseRecord] = decoder(list[kind.record]).decode(manifest)  # type: ignore[name-defined]
+            if version == 1:
+                self.header, records = header_from_version_1(self.header), list(map(record_from_version_1, records))
             self.cases: dict[str, CaseRecord] = {record.id: self._attach(record) for record in records}
             self._opened = opened.pop_all()
 
@@ -56,7 +59,8 @@ class Reader(Generic[CaseRecord]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _check_identity(self, kind: Kind[CaseRecord]) -> None:
+    def _check_identity(self, kind: Kind[CaseRecord]) -> int:
+        """Returns the format version."""
         found = _kind(self._hdf5, self.path)
         version = _attribute(self._hdf5, "format_version")
         if isinstance(version, int) and version > FORMAT_VERSION:
@@ -64,10 +68,11 @@ class Reader(Generic[CaseRecord]):
                 f"{self.path} has format version {version}, newer than this release reads ({FORMAT_VERSION}): "
                 "upgrade npu-golden"
             )
-        if version != FORMAT_VERSION:
+        if version not in range(1, FORMAT_VERSION + 1):
             raise DamagedFile(self.path, f"there is no format version {version!r}")
         if found is not kind:
             raise GoldenError(f"{self.path} is {found.phrase}, but {kind.phrase} goes here; are the arguments swapped?")
+        return int(version)
 
     def _refuse_links(self) -> None:
         def if_link(name: bytes, info: Any) -> bytes | None:

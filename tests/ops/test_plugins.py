@@ -110,7 +110,7 @@ def test_a_folder_runs_only_files_that_import_pipeline(tmp_path):
         written(tmp_path / other, "# no pipeline here\nraise SystemExit('executed')\n")
     written(tmp_path / ".hidden/old.py", "import pipeline\nraise SystemExit('executed')\n")
     registry = Registry([tmp_path])
-    assert "rms_norm" in registry and not registry.is_builtin("rms_norm")
+    assert "rms_norm" in registry and registry.owner("rms_norm") == "user"
     assert registry.files("rms_norm") == (plugin, helper)
     built = registry.build("rms_norm", {"rows": 1, "hidden": 2, "dtype": "bf16"})
     assert pickle.loads(pickle.dumps(built)) == built
@@ -123,7 +123,6 @@ def test_a_folder_runs_only_files_that_import_pipeline(tmp_path):
         ("class RmsNorm", "class class", "rms.py cannot be loaded: SyntaxError"),
         ("def reference", "def referense", "must define reference or golden"),
         ("def inputs", "def input", "must define inputs"),
-        ('"rms_norm"', '"fft_c2c"', "is built in"),
     ],
 )
 def test_a_broken_plugin_is_named(tmp_path, old, new, words):

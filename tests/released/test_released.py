@@ -6,9 +6,8 @@ import pytest
 
 import pipeline
 from pipeline.store import GOLDEN, OUTPUTS, Reader
-from pipeline.store.layout import FORMAT_VERSION
 
-VERSIONS = [Path(__file__).with_name(f"v{version}") for version in range(1, FORMAT_VERSION + 1)]
+VERSIONS = sorted(Path(__file__).parent.glob("v*"))
 
 
 @pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)

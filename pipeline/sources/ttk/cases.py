@@ -75,7 +75,7 @@ def _labels(cells: dict[str, str]) -> dict[str, Any]:
 def _case(row: Row, find: Any, *, cells: dict[str, str], **fields: Any) -> Case:
     if len(row.name) > limits.MAX_ID_LENGTH:
         raise FieldError("testcase_name", f"longer than the limit of {limits.MAX_ID_LENGTH} characters")
-    fields |= {"op": row.op, "products": row.products}
+    fields |= {"op": row.op, "owner": "api" if row.e2e else "none", "products": row.products}
     try:
         if row.obstacle:
             raise GoldenError(row.obstacle)

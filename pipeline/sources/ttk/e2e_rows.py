@@ -84,10 +84,11 @@ class E2eRow(RowOperator):
 
     def call(self) -> Params:
         out, written = ([self.names[i] for i in indexes] for indexes in (self.out, self.written))
-        call: dict[str, Any] = {"api": self.row.op, "out": out, "written": written}
-        if self.changed:
-            call["may_change"] = self._flat_names(self.changed)
-        return Params(call | {"tensor_formats": self.row.context["tensor_formats"]})
+        formats = self.row.context["tensor_formats"]
+        return Params({"api": self.row.op, "out": out, "written": written, "tensor_formats": formats})
+
+    def may_change(self) -> tuple[str, ...]:
+        return tuple(self._flat_names(self.changed))
 
     def fill(self, index: int, tensor: Declared) -> Fill:
         slots = flat([[i] * len(slot) if isinstance(slot, list) else i for i, slot in enumerate(self.row.inputs)])

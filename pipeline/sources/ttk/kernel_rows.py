@@ -43,11 +43,12 @@ def kernel_operator(row: Row, plugin: Plugin) -> "KernelRow":
 @dataclass(frozen=True, kw_only=True)
 class KernelRow(RowOperator):
     def call(self) -> Params:
-        layouts = {key: value for key, value in self.row.context.items() if key.endswith(("formats", "ori_shapes"))}
-        # TTK lets a row name more overwritten inputs than it has outputs, as for an optimizer's state.
+        return Params({key: each for key, each in self.row.context.items() if key.endswith(("formats", "ori_shapes"))})
+
+    def may_change(self) -> tuple[str, ...]:
+        """TTK lets a row name more overwritten inputs than it has outputs, as for an optimizer's state."""
         inputs = flat_names(self.names, self.row.inputs)
-        further = [inputs[i] for i in self.row.written[len(flat(self.row.outputs)) :] if i is not None]
-        return Params(layouts | ({"may_change": further} if further else {}))
+        return tuple(inputs[i] for i in self.row.written[len(flat(self.row.outputs)) :] if i is not None)
 
     def golden_bytes(self) -> int:
         return sum(each.size * max(each.dtype.itemsize, 4) for each in flat(self.row.outputs) if each)

@@ -165,7 +165,7 @@ class _Loader:
             raise Problem(entry.line, "params", describe(error)) from None
         try:
             limits.check_tensors(operator)
-            if not self._registry.is_builtin(entry.op.text()):  # all that `gen` asks of it outside a worker
+            if self._files(entry.op.text()):  # all that `gen` asks of a user's code outside a worker
                 pickle.dumps((operator, operator.cost(), operator.golden_bytes(), operator.params().to_json()))
         except FieldError as error:
             raise Problem(entry.line, f"inputs.{error.field}", error.problem) from None
@@ -184,6 +184,7 @@ class _Loader:
             id=case_id,
             op=op,
             operator=operator,
+            owner=self._registry.owner(op),
             origin=f"{self._path}:{entry.line}",
             fills={name: fill for name, fill in fills.items() if fill},
             tolerance=tolerance,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pipeline.runtime.workers import LOG_BYTES
 
+ALIGNMENT = 32  # CANN pads every allocation so that its own kernels may move whole blocks of this many bytes
 # torch_npu spells it both ways, and says it only once per operator and process.
 CPU_FALLBACK = r"(?:CAUTION: [^\n]{0,500}?)?will fall ?back to run on the CPU"
 

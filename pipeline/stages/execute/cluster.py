@@ -10,7 +10,7 @@ from pipeline.core.errors import GoldenError
 from pipeline.core.records import Outcome
 from pipeline.runtime.cluster.connection import connected, ray
 from pipeline.runtime.cluster.mirror import Files, Shipper, mirrored, portable
-from pipeline.stages.execute.device import NOT_RUN, Device
+from pipeline.stages.execute.device import Device
 from pipeline.stages.execute.messages import Identity, Job, Setup
 from pipeline.stages.execute.schedule import Pool
 from pipeline.stages.execute.worker.user_code import named_siblings
@@ -97,7 +97,7 @@ class _Remote:
             if not self.lost:
                 outcome: Outcome = self._call("run", job)
                 return outcome
-        return job.outcome("error", reason=NOT_RUN + self.lost)
+        return job.unattempted(self.lost)
 
     def recover(self) -> None:
         with suppress(GoldenError):

@@ -13,9 +13,7 @@ from pipeline.core.records import Outcome
 from pipeline.runtime.workers import Result, Worker, WorkerFailure
 from pipeline.stages.execute import cann, worker
 from pipeline.stages.execute.in_process import InProcess
-from pipeline.stages.execute.messages import Identity, Job, Setup
-
-NOT_RUN = "not run: "  # begins the reason of a case that no device was left for
+from pipeline.stages.execute.messages import Identity, Job, Labels, Setup
 
 _START_SECONDS = 300  # importing torch_npu from a cold network disk
 _PROBE_SECONDS = 120
@@ -38,7 +36,7 @@ class Device:
         self._setup = setup
         self._ascend = setup.backend == "ascend"
         self._identity: Identity | None = None
-        self._kernels: dict[str, str] = {}
+        self._kernels: Labels = {}
         watch = re.compile(cann.CPU_FALLBACK.encode()) if self._ascend else None
         environment = _ENVIRONMENT | ({} if self._ascend else _WITHOUT_NPU) | dict(os.environ)
         self._worker = InProcess(watch) if setup.in_process else Worker(environment, watch=watch)
@@ -65,7 +63,7 @@ class Device:
         if not self.ready and not self.lost:
             self.recover()
         if self.lost:
-            return job.outcome("error", reason=NOT_RUN + self.lost)
+            return job.unattempted(self.lost)
         try:
             outcome = self._worker.call(worker.run, job, timeout=self._setup.timeout)
         except WorkerFailure as failure:
@@ -113,7 +111,7 @@ class Device:
         return job.outcome(
             "error",
             reason=cause,
-            kernel=self._kernels.get(job.op, ""),
+            kernel=self._kernels.get((job.op, job.owner), ""),
             device=self.name,
             log=log,
             device_log=cann.device_log(self._worker.pid, self._opened_at) if self._ascend else "",

@@ -8,18 +8,17 @@ from msgspec import Struct
 
 from pipeline.core.dtypes import DType
 from pipeline.core.params import Params
-from pipeline.core.records import GoldenCase, Outcome
+from pipeline.core.records import GoldenCase, Outcome, Owner
 from pipeline.core.tensors import Slot, load_slot
+
+Labels = dict[tuple[str, Owner], str]  # by operator and owner: which kernel runs
 
 
 class Setup(Struct, frozen=True, kw_only=True):
     """How to run every case."""
 
     backend: str
-    operators: tuple[str, ...] = ()  # each must have a kernel
-    foreign: tuple[str, ...] = ()  # operators of cases in another tool's calling convention: only `kernels` can serve
-    named_apis: tuple[str, ...] = ()  # operators of cases that name the API to call
-    api_resolver: str = ""  # `module:function` that turns such a case into a call
+    operators: tuple[tuple[str, Owner], ...] = ()  # each must have a kernel
     kernels: Path | None = None
     plugins: tuple[Path, ...] = ()
     timeout: float = 300.0
@@ -56,25 +55,32 @@ class Job(Struct, frozen=True, kw_only=True):
 
     id: str
     op: str
+    owner: Owner
     inputs_digest: str
     params: Params
     call: Params
     products: tuple[str, ...]
     inputs: dict[str, Slot]
     outputs: dict[str, OutputSpec]
+    may_change: tuple[str, ...]
 
     @classmethod
     def load(cls, case: GoldenCase) -> "Job":
         return cls(
             id=case.id,
             op=case.op,
+            owner=case.owner,
             inputs_digest=case.inputs_digest(),
             params=case.params,
             call=case.call,
             products=case.products,
+            may_change=case.may_change,
             inputs={name: load_slot(slot) for name, slot in case.inputs.items()},
             outputs={name: OutputSpec(out.dtype, out.shape, out.overwrites) for name, out in case.outputs.items()},
         )
 
     def outcome(self, status: Literal["ran", "error", "skipped"], **fields: Any) -> Outcome:
         return Outcome(id=self.id, op=self.op, inputs_digest=self.inputs_digest, status=status, **fields)
+
+    def unattempted(self, why: str) -> Outcome:
+        return self.outcome("error", reason=f"not run: {why}", cause="not_run")

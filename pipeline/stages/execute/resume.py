@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 from pipeline.core.errors import GoldenError
 from pipeline.core.records import GoldenCase, Outcome, Provenance
-from pipeline.stages.execute.device import NOT_RUN
 from pipeline.store import Contents
 
 
@@ -14,7 +13,7 @@ def finished(runs: Sequence[Contents[Outcome]], cases: Sequence[GoldenCase], now
     for run in runs:
         if run.cases and (change := _change(run.header.provenance, now)):
             raise _refusal(change)
-        outcomes |= {name: outcome for name, outcome in run.cases.items() if not outcome.reason.startswith(NOT_RUN)}
+        outcomes |= {name: outcome for name, outcome in run.cases.items() if outcome.cause != "not_run"}
     kept = []
     for case in cases:
         if outcome := outcomes.get(case.id):
@@ -27,14 +26,18 @@ def finished(runs: Sequence[Contents[Outcome]], cases: Sequence[GoldenCase], now
 
 def _change(before: Provenance, now: Provenance) -> str | None:
     return (
-        _first_difference("", *({"the backend": run.backend, "the chip": run.chip} for run in (before, now)))
+        _first_difference("", _settings(before), _settings(now))
         or _first_difference("label ", before.labels, now.labels)
         or _first_difference("the version or setting of ", before.versions, now.versions)
         or ("the kernels, plugins or launch options differed" if before.code_digest != now.code_digest else None)
     )
 
 
-def _first_difference(what: str, before: Mapping[str, str], now: Mapping[str, str]) -> str | None:
+def _settings(run: Provenance) -> dict[str, object]:
+    return {"the backend": run.backend, "the chip": run.chip, "--ignore-limits": run.ignore_limits}
+
+
+def _first_difference(what: str, before: Mapping[str, object], now: Mapping[str, object]) -> str | None:
     for name in before.keys() | now.keys():
         if before.get(name) != now.get(name):
             return f"{what}{name} was {before.get(name, 'not set')}, and is now {now.get(name, 'not set')}"

@@ -13,7 +13,7 @@ from msgspec import structs
 from pipeline.core.errors import GoldenError
 from pipeline.core.parallel import run_together
 from pipeline.core.records import GoldenCase, Outcome
-from pipeline.stages.execute.device import NOT_RUN, Device
+from pipeline.stages.execute.device import Device
 from pipeline.stages.execute.messages import Identity, Job, Setup
 
 Indices = Sequence[int] | Literal["all"]
@@ -112,18 +112,18 @@ class _Dispatch:
                 return False
             if not (recovering := not device.ready and not device.lost):
                 held.close()
-            self._settle(case, outcome)
+            self._settle(case, outcome, device.lost)
             if recovering and self._waiting:
                 device.recover()  # before it takes a case that another device could run
         return True
 
-    def _settle(self, case: GoldenCase, outcome: Outcome) -> None:
+    def _settle(self, case: GoldenCase, outcome: Outcome, lost: str) -> None:
         """A case whose device vanished gets another, but only once: its kernel may be what takes them down."""
         if case.id in self._moved:
             note = f"moved to another device: {self._moved[case.id]}\n"
             self._store(structs.replace(outcome, log=note + outcome.log))
-        elif outcome.reason.startswith(NOT_RUN) and any(not device.lost for device in self._usable[:]):
-            self._moved[case.id] = outcome.reason.removeprefix(NOT_RUN)
+        elif outcome.cause == "not_run" and any(not device.lost for device in self._usable[:]):
+            self._moved[case.id] = lost
             self._waiting.append(case)
         else:
             self._store(outcome)

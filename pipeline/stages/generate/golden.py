@@ -41,6 +41,7 @@ def as_record(case: Case, inputs: dict[str, Slot], outputs: dict[str, Output]) -
         _bare(case),
         inputs=inputs,
         outputs=_with_tolerances(case, outputs),
+        may_change=case.operator.may_change(),
         allow_trivial=case.allow_trivial or case.operator.is_no_op(),
     )
 
@@ -82,7 +83,9 @@ def _with_tolerances(case: Case, outputs: dict[str, Output]) -> dict[str, Output
             raise GoldenError(f"tolerance: {unknown('output', name, outputs)}")
     return {
         name: replace(
-            output, tolerance=stated.get(name) or stated.get(lists[name]) or case.tolerance or output.tolerance
+            output,
+            tolerance=stated.get(name) or stated.get(lists[name]) or case.tolerance or output.tolerance,
+            vendor=case.operator.vendor_tolerance() or output.vendor,
         )
         for name, output in outputs.items()
     }
@@ -92,6 +95,7 @@ def _bare(case: Case) -> GoldenCase:
     return GoldenCase(
         id=case.id,
         op=case.op,
+        owner=case.owner,
         params=case.operator.params(),
         call=case.call,
         cells=dict(case.cells),

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.core.errors import FieldError, GoldenError
-from pipeline.ops.registry import BUILT_IN, Registry
+from pipeline.ops.registry import Registry
 from tests.ops.helpers import FLOAT32S
 
 VALID = {
@@ -13,6 +13,7 @@ VALID = {
     "grouped_matmul_add": {"m": 2, "n": 3, "group_sizes": [1, 2]},
     "lightning_indexer": {"q_lens": [1, 2], "k_lens": [3, 4], "heads": 8},
 }
+BUILT_IN = ("cgemv_batched", "fft_c2c", "cast_matmul", "grouped_matmul_add", "lightning_indexer")
 GEMV, FFT, MATMUL, GROUPED, INDEXER = BUILT_IN
 
 

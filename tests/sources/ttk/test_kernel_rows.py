@@ -106,7 +106,7 @@ def test_in_place_outputs(bench):
     bench.plugin("def golden(var, state, step): return var + step, state + 1")
     row = kernel_row(input_shapes="((4, 8), (4, 8), (1,))", output_inplace_indexes="(0, 1)")
     golden = bench.golden(row)
-    assert golden.outputs["var"].overwrites == "var" and golden.call["may_change"] == ["state"]
+    assert golden.outputs["var"].overwrites == "var" and golden.may_change == ("state",)
     assert "overwrites an input of float32[1]" in bench.error(row | {"output_inplace_indexes": "(2,)"})
 
 

@@ -4,7 +4,6 @@ import sys
 
 import pytest
 
-from pipeline.core.params import Params
 from tests.stages.execute.goldens import doubling
 from tests.stages.execute.processes import is_running, wait_until
 
@@ -40,7 +39,7 @@ def test_stray_writes_fail_a_case_whose_values_are_right(bench):
         "rounds_up": "past the end of y",
         "changes_input": "input x was changed: 1 element(s), the first at flat index 3",
     }
-    allowed = doubling("allowed", "changes_input", call=Params({"may_change": ["x"]}))
+    allowed = doubling("allowed", "changes_input", may_change=("x",))
     bench.cases(*map(doubling, violations), allowed)
     bench.code("""
         def beside(t, shift): return t.as_strided((1,), (1,), t.storage_offset() + shift)

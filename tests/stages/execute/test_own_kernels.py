@@ -88,7 +88,7 @@ def test_an_operator_without_any_kernel_is_refused(bench):
     bench.cases(doubling("double"))
     with pytest.raises(GoldenError, match="'double' is not built in"):
         bench.exec(in_process=True)
-    bench.cases(doubling("fft_c2c", call=Params({"formats": ["ND"]})))
+    bench.cases(doubling("fft_c2c", owner="none", call=Params({"formats": ["ND"]})))
     with pytest.raises(GoldenError, match="pass --kernels"):
         bench.exec(in_process=True)
 

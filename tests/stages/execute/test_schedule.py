@@ -1,6 +1,5 @@
 import threading
 
-from pipeline.stages.execute.device import NOT_RUN
 from pipeline.stages.execute.messages import Identity, Setup
 from pipeline.stages.execute.schedule import Pool
 from tests.stages.execute.goldens import doubling
@@ -20,7 +19,7 @@ class Card:
     def run(self, job):
         if self.lost or self._deadly(job.id):
             self.ready, self.lost = False, "went away"
-            return job.outcome("error", reason=NOT_RUN + self.lost)
+            return job.unattempted(self.lost)
         return job.outcome("ran")
 
     def kill(self):

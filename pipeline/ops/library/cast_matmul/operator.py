@@ -8,6 +8,7 @@ import numpy as np
 from pipeline.core.dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, DType
 from pipeline.core.errors import FieldError, unknown
 from pipeline.core.judges import Bound, Output
+from pipeline.core.tolerance import Tolerance
 from pipeline.numerics.matmul import multiply, widen
 from pipeline.numerics.outputs import fixed, make_bound, make_output
 from pipeline.ops.checking import at_least, one_of
@@ -27,6 +28,7 @@ Pair = tuple[int, int]
 @dataclass(frozen=True, kw_only=True)
 class CastMatmul(Operator):
     name = "cast_matmul"
+    vendor_api = "pypto.matmul"
 
     m: int
     k: int
@@ -89,7 +91,7 @@ class CastMatmul(Operator):
                 product.values,
                 make_bound(product.error.absolute(first), *rest, relative=product.error.rate),
             )
-        details = {"axes": ("row", "column"), "tiles": self._tiles(), "vendor": _VENDOR[self.out_dtype]}
+        details = {"axes": ("row", "column"), "tiles": self._tiles()}
         return {"out": make_output(values, self.out_dtype, bound, **details)}
 
     def _tiles(self) -> dict[str, tuple[int, ...]]:
@@ -97,6 +99,27 @@ class CastMatmul(Operator):
         view = [(size,) for size in self.view_shape] if self.view_shape else ((), ())
         sizes = [tuple(sorted({*some, *more})) for some, more in zip(cube, view, strict=True)]
         return {axis: tile for axis, tile in zip(("row", "column"), sizes, strict=True) if tile}
+
+    def vendor_tolerance(self) -> Tolerance:
+        return _VENDOR[self.out_dtype]
+
+    def kernel(self, a: Any, b: Any) -> Any:
+        import torch
+
+        def operand(matrix: Any) -> Any:
+            """Cast, then widen. GPUs have no integer matmul, but float64 sums int8 products exactly."""
+            if self.matmul_dtype is not INT8:
+                return matrix.to(getattr(torch, self.matmul_dtype.name)).float()
+            whole = matrix.double().nan_to_num(0, 0, 0).trunc()
+            return whole.fmod(256).long().to(torch.int8).double()  # wraps, where a direct conversion is undefined
+
+        product = operand(a.T if self.a_trans else a) @ operand(b.T if self.b_trans else b)
+        return (product.long() if self.matmul_dtype is INT8 else product).to(getattr(torch, self.out_dtype.name))
+
+    def kernel_ascend(self, a: Any, b: Any, out: Any) -> None:
+        from pipeline.ops.library.cast_matmul import pypto_kernel
+
+        pypto_kernel.launch(a, b, out, pypto_kernel.Plan.of(self.params()))
 
     def unsupported(self, chip: str) -> str | None:
         if chip != "950":

@@ -10,6 +10,7 @@ from pipeline.core.dtypes import DTYPES, Array, DType, decode
 from pipeline.core.errors import FieldError
 from pipeline.core.judges import Output
 from pipeline.core.parallel import ranges
+from pipeline.core.tolerance import Tolerance
 from pipeline.numerics.blocks import BLOCK, map_blocks, row_blocks
 from pipeline.numerics.outputs import finite, fixed, make_bound, make_output
 from pipeline.numerics.sum_error import (
@@ -32,6 +33,7 @@ _VENDOR = {COMPLEX64: fixed(1e-4, 1e-4), COMPLEX32: fixed(1e-2, 1e-2)}
 @dataclass(frozen=True, kw_only=True)
 class CgemvBatched(Operator):
     name = "cgemv_batched"
+    vendor_api = "torch_sip.asd_blas_cgemv_batched"
 
     batch: int
     m: int
@@ -81,7 +83,7 @@ class CgemvBatched(Operator):
                 # The sum may start from beta * y, and the two parts may cancel.
                 bound = bound + rate * (np.abs(values) + np.abs(start) - np.abs(values + start))
                 values += start
-        details = {"axes": ("batch", "row"), "overwrites": "y", "vendor": _VENDOR[self.dtype]}
+        details = {"axes": ("batch", "row"), "overwrites": "y"}
         return {"y": make_output(values, self.dtype, make_bound(bound, relative=rate), **details)}
 
     def _products(self, a: Array, x: Array) -> tuple[Array, Array]:
@@ -135,6 +137,26 @@ class CgemvBatched(Operator):
 
     def is_no_op(self) -> bool:
         return self.alpha == 0 and self.beta == 1
+
+    def vendor_tolerance(self) -> Tolerance:
+        return _VENDOR[self.dtype]
+
+    def kernel(self, a: Any, x: Any, y: Any) -> None:
+        import torch
+
+        matrices = a.to(torch.complex64)
+        matrices = {"N": matrices, "T": matrices.mT, "C": matrices.mH}[self.trans]
+        result = torch.zeros_like(y, dtype=torch.complex64)
+        if self.alpha:
+            result += self.alpha * torch.bmm(matrices, x.to(torch.complex64)[..., None])[..., 0]
+        if self.beta:
+            result += self.beta * y.to(torch.complex64)
+        torch.view_as_real(y).copy_(torch.view_as_real(result))
+
+    def kernel_ascend(self, a: Any, x: Any, y: Any) -> Any:
+        import torch_sip
+
+        return torch_sip.asd_blas_cgemv_batched(a, x, y, alpha=self.alpha, beta=self.beta, trans=self.trans)
 
     def unsupported(self, chip: str) -> str | None:
         if chip == "950":

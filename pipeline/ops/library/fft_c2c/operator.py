@@ -9,6 +9,7 @@ import numpy as np
 from pipeline.core.dtypes import DTYPES, FLOAT32, Array
 from pipeline.core.errors import FieldError
 from pipeline.core.judges import Bound, Output
+from pipeline.core.tolerance import Tolerance
 from pipeline.numerics.outputs import finite, fixed, make_bound, make_output
 from pipeline.numerics.sum_error import HF32_ERROR, accumulator_dtype
 from pipeline.ops.checking import at_least
@@ -17,7 +18,6 @@ from pipeline.ops.library.fft_c2c.transform import transform
 from pipeline.ops.operator import Operator
 
 COMPLEX64 = DTYPES["complex64"]
-_VENDOR = fixed(1e-4, 1e-4)
 _LONGEST_DIRECT = 4096  # no kernel multiplies by a larger DFT matrix; it factors the length
 _LONGEST_TRUNCATED = 256  # nor by a larger one than this on a matrix unit
 _AXES = {2: ("batch", "frequency"), 3: ("batch", "row", "column"), 4: ("batch", "plane", "row", "column")}
@@ -26,6 +26,7 @@ _AXES = {2: ("batch", "frequency"), 3: ("batch", "row", "column"), 4: ("batch", 
 @dataclass(frozen=True, kw_only=True)
 class FftC2c(Operator):
     name = "fft_c2c"
+    vendor_api = "torch_sip.asd_fft_c2c"
 
     shape: tuple[int, ...]
     forward: bool = True
@@ -46,7 +47,7 @@ class FftC2c(Operator):
         if (spectrum.peak > FLOAT32.max).any():
             spectrum = transform(inputs["x"].bits(), np.complex128, forward=self.forward)
         bound = self._bound(spectrum.rms, math.sqrt(2) * spectrum.peak, accumulator)
-        return {"y": make_output(spectrum.values, COMPLEX64, bound, axes=_AXES[len(self.shape)], vendor=_VENDOR)}
+        return {"y": make_output(spectrum.values, COMPLEX64, bound, axes=_AXES[len(self.shape)])}
 
     def _bound(self, rms: Array, peak: Array, accumulator: str) -> Bound:
         """Every input feeds every bin, so one signal has one scale. A DFT by matrix is the least accurate way."""
@@ -62,6 +63,25 @@ class FftC2c(Operator):
             absolute = rate * (rms + peak * np.sqrt(focus) / 2 + 3 * 2.0**dtype.min_exponent * (rms > 0))
         drift = dtype.roundoff * terms / 2 * float(focus.max())
         return make_bound(absolute.reshape(-1, *(1 for _ in lengths)), relative=rate + drift)
+
+    def vendor_tolerance(self) -> Tolerance:
+        return fixed(1e-4, 1e-4)
+
+    def kernel(self, x: Any) -> Any:
+        import torch
+
+        axes = tuple(range(1, x.ndim))
+        return torch.fft.fftn(x, dim=axes) if self.forward else torch.fft.ifftn(x, dim=axes, norm="forward")
+
+    def kernel_ascend(self, x: Any) -> Any:
+        import torch_sip
+
+        return torch_sip.asd_fft_c2c(x, self.forward)
+
+    def may_change(self) -> tuple[str, ...]:
+        """By the vendor's contract, a 1-D transform of a power-of-two length from 32768 on overwrites its input."""
+        _, length, *further = self.shape
+        return ("x",) if not further and length >= 32768 and length.bit_count() == 1 else ()
 
     def unsupported(self, chip: str) -> str | None:
         if math.prod(self.shape) > 2**30:

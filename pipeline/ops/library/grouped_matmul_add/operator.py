@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import reduce
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -20,12 +20,11 @@ from pipeline.ops.checking import at_least, default, one_of
 from pipeline.ops.inputs import Input
 from pipeline.ops.operator import Operator
 
-_VENDOR = Tolerance("mixed-a")  # TTK's default, by which the vendor's plugin for this operator is judged
-
 
 @dataclass(frozen=True, kw_only=True)
 class GroupedMatmulAdd(Operator):
     name = "grouped_matmul_add"
+    vendor_api = "torch_npu.npu_grouped_matmul_add_"
 
     m: int
     n: int
@@ -84,7 +83,7 @@ class GroupedMatmulAdd(Operator):
             for factor, part in zip(factors, own if factored else [reduce(np.multiply, own)], strict=True):
                 factor[group] = part
         bound = make_bound(*factors) if factored else make_bound(factors[0].reshape(y.shape))
-        details = {"overwrites": "y", "vendor": _VENDOR, **self._layout()}
+        details = {"overwrites": "y", **self._layout()}
         return {"y": make_output(values.reshape(y.shape), FLOAT32, bound, **details)}
 
     def _layout(self) -> dict[str, Any]:
@@ -97,6 +96,24 @@ class GroupedMatmulAdd(Operator):
 
     def is_no_op(self) -> bool:
         return not any(self.group_sizes)
+
+    def vendor_tolerance(self) -> Tolerance:
+        return Tolerance("mixed-a")  # TTK's default, by which the vendor's plugin for this operator is judged
+
+    def kernel(self, x: Any, weight: Any, group_list: Any, y: Any) -> None:
+        ends = (group_list.cumsum(0) if self.group_list_type else group_list).tolist()
+        for group, (start, stop) in zip(y.view(self._grouped_shape), pairwise([0, *ends]), strict=True):
+            if start < stop:
+                group += x[start:stop].float().T @ weight[start:stop].float()
+
+    def kernel_ascend(self, x: Any, weight: Any, group_list: Any, y: Any) -> Any:
+        import torch_npu
+
+        # torch-npu 2.7.1 lacks the keyword, so its default goes unsaid.
+        list_type = {"group_list_type": self.group_list_type} if self.group_list_type else {}
+        return torch_npu.npu_grouped_matmul_add_(
+            y, x, weight, group_list, transpose_x=True, transpose_weight=False, group_type=2, **list_type
+        )
 
     def unsupported(self, chip: str) -> str | None:
         if not self.k:

@@ -9,21 +9,26 @@ import numpy as np
 
 from pipeline.core.dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, Array, DType, decode
 from pipeline.core.errors import FieldError
-from pipeline.core.judges import Elementwise, Output, TopK
+from pipeline.core.judges import Output
 from pipeline.core.tensors import Slot, Tensor
-from pipeline.numerics.outputs import CLOSE, fixed, make_bound, store_golden
+from pipeline.core.tolerance import Tolerance
+from pipeline.numerics.outputs import fixed
 from pipeline.ops.checking import at_least, default, one_of
 from pipeline.ops.inputs import Input, Uniform
-from pipeline.ops.library.lightning_indexer.ranking import Batch, rank
+from pipeline.ops.library.lightning_indexer.batches import Batch, rank
 from pipeline.ops.operator import Draw, Operator
 
 INT32 = DTYPES["int32"]
-_VENDOR = fixed(5e-3, 2.5e-5, share=0.05, max_rel_error=0.1, rel_floor=2.0**-14 / 0.01)
+_KEYWORDS = (
+    *("actual_seq_lengths_query", "actual_seq_lengths_key", "block_table"),
+    *("layout_query", "layout_key", "sparse_count", "sparse_mode", "return_value"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class LightningIndexer(Operator):
     name = "lightning_indexer"
+    vendor_api = "torch_npu.npu_lightning_indexer"
 
     q_lens: tuple[int, ...]
     k_lens: tuple[int, ...]
@@ -148,35 +153,30 @@ class LightningIndexer(Operator):
             causal = np.maximum(np.arange(keys - queries, keys) + 1, 0)
             visible[start : start + queries] = causal if self.sparse_mode == 3 else keys
             batches.append(Batch(slice(start, start + queries), rows))
+        visible = visible.reshape(*self._query_shape, 1)
         top = rank(inputs["query"], inputs["key"], inputs["weights"], batches, visible, self.sparse_count, accumulator)
-
-        rows_shape = (*self._query_shape, 1)
-        shape = (*rows_shape, self.sparse_count)
-        scores = store_golden(top.scores.reshape(shape), self.dtype)
-        judge = TopK(
-            scores=scores,
-            visible=Tensor.from_array(visible.reshape(rows_shape)),
-            band=Tensor.from_array(top.band.reshape(*rows_shape, top.band.shape[1])),
-            band_floor=Tensor.from_array(top.band_floor.reshape(rows_shape)),
-        )
-        details: dict[str, Any] = {
-            "shape": shape,
-            "axes": ("batch", "query", "key_head", "slot")[-len(shape) :],
-            "edges": {} if self.q_seq else {"query": tuple(accumulate(self.q_lens))},
-            "vendor": _VENDOR,
-        }
-        indices = Tensor.from_array(top.indices.reshape(shape))
-        outputs = {"indices": Output(dtype=INT32, judge=judge, expected=indices, **details)}
-        if self.return_value:
-            errors = top.errors.reshape(shape)
-            by_row = errors.max(axis=-1, keepdims=True)
-            close = ((by_row <= CLOSE * errors) | (errors == 0)).all()
-            values = Elementwise(bound=make_bound(by_row if close else errors), follows="indices")
-            outputs["values"] = Output(dtype=self.dtype, judge=values, expected=scores, **details)
-        return outputs
+        axes = ("batch", "query", "key_head", "slot")[-1 - visible.ndim :]
+        edges = {} if self.q_seq else {"query": tuple(accumulate(self.q_lens))}
+        return top.outputs(self.dtype, values=self.return_value, axes=axes, edges=edges)
 
     def is_no_op(self) -> bool:
         return not any(self.q_lens)
+
+    def vendor_tolerance(self) -> Tolerance:
+        return fixed(5e-3, 2.5e-5, share=0.05, max_rel_error=0.1, rel_floor=2.0**-14 / 0.01)
+
+    def kernel(self, **case: Any) -> Any:
+        from pipeline.ops.library.lightning_indexer.plain import top_keys
+
+        return top_keys(case["query"], case["key"], case["weights"], **{name: case[name] for name in _KEYWORDS})
+
+    def kernel_ascend(self, query: Any, key: Any, weights: Any, **case: Any) -> Any:
+        import torch_npu
+
+        indices, values = torch_npu.npu_lightning_indexer(
+            query, key, weights, **{name: case[name] for name in _KEYWORDS}
+        )
+        return (indices, values) if self.return_value else indices
 
     def unsupported(self, chip: str) -> str | None:
         count, paged = self.sparse_count, self.layout_key == "PA_BSND"

@@ -6,7 +6,7 @@ from pipeline.core.errors import GoldenError
 from pipeline.core.records import Outcome
 from pipeline.runtime.workers import describe
 from pipeline.stages.execute import cann
-from pipeline.stages.execute.messages import Identity, Job, Setup
+from pipeline.stages.execute.messages import Identity, Job, Labels, Setup
 
 if TYPE_CHECKING:
     from pipeline.stages.execute.worker.session import Session
@@ -44,7 +44,7 @@ def open_device(setup: Setup, index: int) -> str:
     return _session.name
 
 
-def load_kernels() -> tuple[Identity, dict[str, str]]:
+def load_kernels() -> tuple[Identity, Labels]:
     """Also says, by operator, which kernel will run."""
     return _session.load_kernels()
 

@@ -2,24 +2,23 @@
 
 import inspect
 import pickle
-import pkgutil
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
-from typing import Any, Literal
+from typing import Any
 
 from pipeline.core.chips import CHIPS, not_for
 from pipeline.core.errors import GoldenError, unknown
+from pipeline.core.records import Owner
+from pipeline.ops.apis.invocation import kernel_for
 from pipeline.ops.registry import Registry
 from pipeline.runtime.workers import describe
 from pipeline.stages.execute import cann
 from pipeline.stages.execute.messages import Job, Setup
 from pipeline.stages.execute.worker.user_code import load_file, named_siblings
 
-Origin = Literal["plain", "vendor", "api", "plugin", "file"]
 Tensors = dict[str, Any]
 
 
@@ -27,26 +26,25 @@ Tensors = dict[str, Any]
 class Kernel:
     """The code for one case. `bind` takes the device inputs and output buffers, and gives the call to time."""
 
-    origin: Origin
     bind: Callable[[Tensors, Tensors], Callable[[], Any]]
     names: Collection[str] = ()  # the arguments that it names
-    scratch: Collection[str] = ()  # inputs that the contract lets it overwrite
+    alignment: int = 1  # it may write on past a buffer to the next multiple of so many bytes
 
 
 class Kernels:
-    """A built-in operator's `kernels.py` defines `plain`, `ascend`, `ASCEND_API` and, if it has any, `scratch`."""
+    """A case runs the function of a --kernels file, else the API that it names, else its operator's own kernel."""
 
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._registry = Registry(setup.plugins)
         self._file = load_file(setup.kernels) if setup.kernels else None
         self._unloadable: dict[str, str] = {}
-        self.labels = {op: self._label(op) for op in (*setup.operators, *setup.foreign, *setup.named_apis)}
+        self.labels = {(op, owner): self._label(op, owner) for op, owner in setup.operators}
 
     def files(self) -> list[Path]:
         """The user's code. Every plugin counts, used or not, so that shards with different operators agree."""
         setup, registry = self._setup, self._registry
-        operators = registry.names() if setup.plugins else [op for op in setup.operators if op in registry]
+        operators = registry.names() if setup.plugins else [op for op, _ in setup.operators if op in registry]
         files = [path for op in operators for path in registry.files(op)]
         return [*files, setup.kernels, *named_siblings(setup.kernels)] if setup.kernels else files
 
@@ -54,52 +52,54 @@ class Kernels:
         """Why the case must not be launched on this Ascend chip."""
         if reason := not_for(chip, job.products):
             return reason
-        origin = self._origin(job.op)
-        if origin == "vendor" and chip not in CHIPS:
+        if self._file or job.owner == "api":
+            return None
+        operator = self._registry.build(job.op, job.params)
+        if self._vendor_api(job.op) and chip not in CHIPS:
             return f"the vendor's kernel is known only on {', '.join(CHIPS)}, not {chip}"
-        return self._registry.build(job.op, job.params).unsupported(chip) if origin in ("vendor", "plugin") else None
+        return operator.unsupported(chip)
 
     def find(self, job: Job) -> Kernel:
         """Raises `GoldenError`, before the device is touched, if the case cannot be called."""
-        origin = self._origin(job.op)
-        if origin == "api":
-            call = pkgutil.resolve_name(self._setup.api_resolver)(job.op, job.params, job.call, tuple(job.outputs))
-            return Kernel(origin=origin, bind=lambda inputs, outputs: partial(call, inputs))
-        if origin == "plugin":
-            return _by_keyword(self._registry.build(job.op, job.params).kernel, job, origin)  # type: ignore[attr-defined]
-        built_in = self._torch_half(job.op)
-        if origin == "vendor":
-            self._import_library(built_in)
-        name = "ascend" if origin == "vendor" else "plain"
-        kernel = _by_keyword(self._from_file(job.op) if self._file else getattr(built_in, name), job, origin)
-        scratch = getattr(built_in, "scratch", None)
-        return replace(kernel, scratch=scratch(job.params)) if scratch and not job.call else kernel
-
-    def _origin(self, op: str) -> Origin:
         if self._file:
-            return "file"
-        if op in self._setup.named_apis:
-            return "api"
-        if not self._registry.is_builtin(op):
-            return "plugin"
-        return "vendor" if self._setup.backend == "ascend" else "plain"
+            return _by_keyword(self._from_file(job.op), job)
+        on_ascend = self._setup.backend == "ascend"
+        if job.owner == "api":
+            call = kernel_for(job.op, job.params, job.call, tuple(job.outputs))
+            return Kernel(bind=lambda inputs, _: partial(call, inputs), alignment=cann.ALIGNMENT if on_ascend else 1)
+        operator = self._registry.build(job.op, job.params)
+        kernel = _by_keyword(getattr(operator, self._method(job.op)), job)
+        if api := self._vendor_api(job.op):
+            self._import_library(api.partition(".")[0])
+            return replace(kernel, alignment=cann.ALIGNMENT)
+        return kernel
 
-    def _label(self, op: str) -> str:
+    def _label(self, op: str, owner: Owner) -> str:
         """Raises if nothing can run the operator, so that a misspelt name never tests another kernel."""
         if self._setup.kernels:
             return f"{self._setup.kernels.name}:{getattr(self._from_file(op), '__name__', op)}"
-        if op in self._setup.named_apis:
+        if owner == "api":
             return op
-        if op in self._setup.foreign:
+        if owner == "none":
             raise GoldenError(f"the {op} cases name no API to call: pass --kernels FILE.py, or use `golden export`")
-        if op not in self._registry:
-            raise GoldenError(f"operator {op!r} is not built in: pass its --plugin, or --kernels FILE.py")
-        if built_in := self._torch_half(op):
-            return str(built_in.ASCEND_API) if self._origin(op) == "vendor" else f"plain torch {op}"
-        operator = self._registry.get(op)
-        if not callable(getattr(operator, "kernel", None)):
-            raise GoldenError(f"operator {op!r} has no `kernel` method: add one, or pass --kernels FILE.py")
-        return f"plugin {operator.__name__}.kernel"
+        if op not in self._registry or (owner, self._registry.owner(op)) == ("user", "library"):
+            which = "of these cases is not the built-in one" if op in self._registry else "is not built in"
+            raise GoldenError(f"operator {op!r} {which}: pass its --plugin, or --kernels FILE.py")
+        operator, method = self._registry.get(op), self._method(op)
+        if api := self._vendor_api(op):
+            return api
+        return f"plugin {operator.__name__}.{method}" if self._registry.files(op) else f"plain torch {op}"
+
+    def _method(self, op: str) -> str:
+        """A subclass's `kernel` comes before its base's kernel for the backend, or the base's would be tested."""
+        names = (f"kernel_{self._setup.backend}", "kernel")
+        defined = (name for kind in self._registry.get(op).__mro__ for name in names if callable(vars(kind).get(name)))
+        if method := next(defined, None):
+            return method
+        raise GoldenError(f"operator {op!r} has no `kernel` method: add one, or pass --kernels FILE.py")
+
+    def _vendor_api(self, op: str) -> str:
+        return self._registry.get(op).vendor_api if self._method(op) == "kernel_ascend" else ""
 
     def _from_file(self, op: str) -> Callable[..., Any]:
         """An operator named `torch.add` is the function `torch_add`."""
@@ -110,12 +110,8 @@ class Kernels:
         public = [name for name in defined if not name.startswith("_")]
         raise GoldenError(f"{self._setup.kernels} has no function for operator {op}: {unknown('name', name, public)}")
 
-    def _torch_half(self, op: str) -> Any:
-        return import_module(f"pipeline.ops.library.{op}.kernels") if self._registry.is_builtin(op) else None
-
-    def _import_library(self, built_in: ModuleType) -> None:
+    def _import_library(self, library: str) -> None:
         """Tried once only: a half-loaded extension gives another error, or worse, the second time."""
-        library = built_in.ASCEND_API.partition(".")[0]
         if library not in self._unloadable:
             try:
                 import_module(library)
@@ -126,7 +122,7 @@ class Kernels:
         raise GoldenError(f"{library} does not load ({cause}): {cann.remedy(cause)}")
 
 
-def _by_keyword(function: Callable[..., Any], job: Job, origin: Origin) -> Kernel:
+def _by_keyword(function: Callable[..., Any], job: Job) -> Kernel:
     names, required, takes_all = _signature(function)
     offered = [*job.inputs, *job.params, *(name.partition("/")[0] for name in job.outputs)]
     if absent := [name for name in required if name not in offered]:
@@ -140,7 +136,7 @@ def _by_keyword(function: Callable[..., Any], job: Job, origin: Origin) -> Kerne
         buffers = {name: buffer for name, buffer in outputs.items() if name in names and name not in inputs}
         return partial(function, **(arguments | buffers))
 
-    return Kernel(origin=origin, bind=bind, names=names)
+    return Kernel(bind=bind, names=names)
 
 
 @lru_cache(maxsize=64)

@@ -1,7 +1,6 @@
 """Launch a kernel once, on fresh copies of the stored inputs."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -13,9 +12,6 @@ from pipeline.stages.execute.messages import Job
 from pipeline.stages.execute.worker.backends import Backend
 from pipeline.stages.execute.worker.buffers import Buffer, is_unwritten
 from pipeline.stages.execute.worker.kernels import Kernel
-
-# CANN pads every allocation so that its own kernels may move whole blocks of this many bytes.
-_VENDOR_ALIGNMENT = 32
 
 
 class Launch(NamedTuple):
@@ -44,7 +40,7 @@ def launch(job: Job, kernel: Kernel, backend: Backend, device_type: str) -> Laun
     targets = {name: inputs[output.overwrites] for name, output in job.outputs.items() if output.overwrites} | ours
     call = kernel.bind(_input_arguments(job, inputs), _output_arguments(targets))
     allocated = [output for name, output in job.outputs.items() if name not in targets]
-    with backend.dirty_allocator(allocated) if kernel.origin != "plain" else nullcontext():
+    with backend.dirty_allocator(allocated):
         returned, milliseconds = backend.timed(call)
 
     outputs = {}
@@ -52,12 +48,11 @@ def launch(job: Job, kernel: Kernel, backend: Backend, device_type: str) -> Laun
         if tensor.device.type != device_type:
             raise GoldenError(f"the kernel gave {name} on {tensor.device}, not on {backend.device}")
         outputs[name] = from_torch(tensor, job.outputs[name].dtype)
-    alignment = _VENDOR_ALIGNMENT if kernel.origin in ("vendor", "api") and backend.is_ascend else 1
-    may_change = {*in_place, *kernel.scratch, *job.call.get("may_change", ())}
+    may_change = {*in_place, *job.may_change}
     violations = [
         violation
         for name, buffer in (inputs | ours).items()
-        for violation in buffer.damage(name, may_change=name in may_change, alignment=alignment)
+        for violation in buffer.damage(name, may_change=name in may_change, alignment=kernel.alignment)
     ]
     # Its NaN would match a golden that is all NaN.
     violations += [f"{name} was never written" for name, tensor in outputs.items() if is_unwritten(tensor)]

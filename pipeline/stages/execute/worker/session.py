@@ -9,7 +9,7 @@ from pipeline.core.errors import GoldenError
 from pipeline.core.records import Outcome
 from pipeline.core.tensors import Tensor
 from pipeline.runtime.workers import restart_timeout
-from pipeline.stages.execute.messages import Identity, Job, Setup
+from pipeline.stages.execute.messages import Identity, Job, Labels, Setup
 from pipeline.stages.execute.worker.backends import BACKENDS
 from pipeline.stages.execute.worker.kernels import Kernels
 from pipeline.stages.execute.worker.launch import launch
@@ -23,14 +23,14 @@ class Session:
         self.name = self._backend.open(index)
         self._device_type = self._probe()
 
-    def load_kernels(self) -> tuple[Identity, dict[str, str]]:
+    def load_kernels(self) -> tuple[Identity, Labels]:
         setup, versions = self._setup, self._backend.versions()
         users = setup.kernels or setup.plugins
         before = loaded_files() if users else set()
         self._kernels = Kernels(setup)
         named = self._kernels.files()
         ours = Path(pipeline.__file__).parent
-        code = [*named, *ours.glob("stages/execute/**/*.py"), *ours.glob("ops/library/*/*kernel*.py")]
+        code = [*named, *ours.glob("stages/execute/**/*.py"), *ours.glob("ops/**/*.py")]
         if users:
             code += [path for path in loaded_files() - before if ours not in path.parents]
         identity = Identity(
@@ -43,7 +43,7 @@ class Session:
 
     def run(self, job: Job) -> Outcome:
         """What is raised from here costs the process its life; what is known before the first launch does not."""
-        setup, known = self._setup, {"kernel": self._kernels.labels[job.op], "device": self.name}
+        setup, known = self._setup, {"kernel": self._kernels.labels[job.op, job.owner], "device": self.name}
         try:
             limited = self._backend.is_ascend and not setup.ignore_limits
             if limited and (reason := self._kernels.unsupported(job, self._backend.chip)):

@@ -1,4 +1,4 @@
-"""What the commands that read or copy stored cases share."""
+"""Select, name and copy the cases of an open file."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple

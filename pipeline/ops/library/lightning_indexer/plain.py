@@ -1,18 +1,15 @@
-"""The torch half of `lightning_indexer`."""
+"""`lightning_indexer` in plain torch."""
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
 
 import torch
 from torch import Tensor
 
-ASCEND_API = "torch_npu.npu_lightning_indexer"
-
 _SCORES_AT_ONCE = 1 << 22  # per head, all heads counted
 
 
-def plain(
+def top_keys(
     query: Tensor,
     key: Tensor,
     weights: Tensor,
@@ -55,14 +52,3 @@ def _batches(tensor: Tensor, lengths: Tensor | None, layout: str, table: Tensor 
         return (tensor[batch, :size] for batch, size in enumerate(sizes))
     pages = (table[batch, : -(-size // tensor.shape[1])].long() for batch, size in enumerate(sizes))
     return (tensor[blocks].flatten(0, 1)[:size] for blocks, size in zip(pages, sizes, strict=True))
-
-
-def ascend(query: Tensor, key: Tensor, weights: Tensor, **case: Any) -> Any:
-    import torch_npu
-
-    tensors = ("actual_seq_lengths_query", "actual_seq_lengths_key", "block_table")
-    params = ("layout_query", "layout_key", "sparse_count", "sparse_mode", "return_value")
-    indices, values = torch_npu.npu_lightning_indexer(
-        query, key, weights, **{name: case[name] for name in (*tensors, *params)}
-    )
-    return (indices, values) if case["return_value"] else indices

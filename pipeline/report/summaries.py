@@ -1,0 +1,105 @@
+"""What each command but `compare`, `audit` and `show` prints when it is done."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from pipeline.core.notation import byte_size, counted
+
+if TYPE_CHECKING:
+    from pipeline.api.doctor import Checkup
+    from pipeline.api.extract import Extracted
+    from pipeline.api.merge import Merged
+    from pipeline.stages.execute.stage import CaseRun, Execution
+    from pipeline.stages.generate.stage import Generated
+    from pipeline.store.raw.exporting import Exported
+    from pipeline.store.raw.importing import Imported
+
+_MOST_NAMED, _SLOWEST, _MOST_RUNS = 20, 10, 40
+
+
+def generated(result: "Generated") -> Iterator[str]:
+    count = len(result.sizes)
+    total = f"{counted(count, 'case')}, {'about ' * result.dry_run}{byte_size(sum(result.sizes.values()))} of tensors"
+    if result.dry_run:
+        yield from (f"{byte_size(size):>9}  {name}" for name, size in result.sizes.items())
+        yield f"{total}; nothing was written"
+    else:
+        yield from _headed("These goldens failed:", _causes("", result.failed))
+        yield from _headed(
+            "A kernel that does nothing would pass these, so they will be inconclusive:",
+            _some(result.trivial),
+            "Give them larger inputs or a tighter tolerance, or set allow_trivial: true.",
+        )
+        counts = {"computed": count - len(result.reused) - len(result.failed)}
+        counts |= {"reused": len(result.reused), "failed": len(result.failed)}
+        parts = ", ".join(f"{number:,} {what}" for what, number in counts.items() if number)
+        yield f"Wrote {result.path}: {total}" + f" ({parts})" * bool(parts)
+    if result.seed is not None:
+        yield f"These inputs come from --seed {result.seed}"
+
+
+def executed(result: "Execution") -> Iterator[str]:
+    """Trouble first, then the slowest."""
+    ranked = sorted(result.cases.items(), key=lambda item: (-_trouble(item[1]), -(item[1].time_ms or 0)))
+    shown = min(_MOST_RUNS, _SLOWEST + sum(bool(_trouble(run)) for _, run in ranked))
+    for name, run in ranked[:shown]:
+        time = run.status if run.time_ms is None else f"{run.time_ms:.3f} ms"
+        remarks = [run.reason, *run.violations, "" if run.identical else "the launches were not bit-identical"]
+        yield f"{time:>13}  {': '.join([name, *filter(None, remarks)])}"
+    if len(ranked) > shown:
+        yield f"{'':>13}  and {len(ranked) - shown} more; `golden show` lists them all"
+    counts = [f"{count} {status}" for status, count in Counter(run.status for run in result.cases.values()).items()]
+    counts += [f"{result.resumed} of them kept from the interrupted run"] * bool(result.resumed)
+    yield f"{result.path}: {', '.join(counts) or 'no cases'}; on {result.provenance.device}"
+    if result.provenance.backend != "ascend":
+        yield f"No NPU produced these outputs: the backend is {result.provenance.backend}."
+
+
+def lost_devices(result: "Execution") -> Iterator[str]:
+    return (f"warning: stopped using a device: {problem}" for problem in result.problems)
+
+
+def checked(checkup: "Checkup") -> Iterator[str]:
+    rows = [("chip", checkup.chip), ("device", checkup.device), *checkup.versions.items()]
+    rows += [(case.op, f"{case.status.value}: {case.reason}".removesuffix(": ")) for case in checkup.cases]
+    rows += [("problem", problem) for problem in checkup.problems]
+    width = max(len(name) for name, _ in rows)
+    return (f"{name:{width}}  {text}" for name, text in rows if text)
+
+
+def exported(result: "Exported") -> Iterator[str]:
+    yield from _causes("no golden: ", result.left_out)
+    moved = f"; {result.moved_aside} earlier output file(s) are now *.prev" if result.moved_aside else ""
+    yield f"exported {len(result.cases)} case(s) to {result.folder}{moved}"
+
+
+def imported(result: "Imported") -> Iterator[str]:
+    yield from _causes("error: ", result.failed)
+    counts = f"{len(result.ran)} imported, {len(result.failed)} error(s), {len(result.skipped)} skipped"
+    yield f"wrote {result.path}: {counts}"
+
+
+def extracted(result: "Extracted") -> Iterator[str]:
+    wrote = f"Wrote {', '.join(map(str, (result.golden, *result.outputs)))}: {counted(len(result.cases), 'case')}"
+    yield wrote if result.golden else "No case failed, so nothing was written."
+
+
+def merged(result: "Merged", shards: int) -> Iterator[str]:
+    yield f"Wrote {result.path}: {counted(len(result.cases), 'case')} from {counted(shards, 'shard')}"
+
+
+def _trouble(run: "CaseRun") -> int:
+    return 2 if run.status == "error" or run.violations else int(run.status == "skipped" or not run.identical)
+
+
+def _some(entries: Sequence[str]) -> list[str]:
+    return [*entries[:_MOST_NAMED], *[f"... and {len(entries) - _MOST_NAMED:,} more"] * (len(entries) > _MOST_NAMED)]
+
+
+def _causes(label: str, causes: Mapping[str, str]) -> list[str]:
+    return _some([f"{label}{name}: {cause}" for name, cause in causes.items()])
+
+
+def _headed(heading: str, entries: Sequence[str], *advice: str) -> list[str]:
+    return [heading, *(f"  {entry}" for entry in entries), *advice] if entries else []
