@@ -11,10 +11,11 @@ from numpy.random import Generator
 from pipeline.core.records import GoldenCase
 from pipeline.core.tensors import Tensor
 from pipeline.ops.inputs import Constant, Fill, Input, Normal, Uniform
-from pipeline.ops.registry import BUILT_IN, Registry
+from pipeline.ops.registry import Registry
 from pipeline.sources.case import Case
 from pipeline.stages.generate.golden import as_record, compute
 
+OPERATORS = ("cgemv_batched", "fft_c2c", "cast_matmul", "grouped_matmul_add", "lightning_indexer")
 DATA = ("signed", "positive", "constant", "quiet rows", "signed", "positive", "constant", "outliers")
 
 
@@ -32,7 +33,7 @@ class Trial:
 
 def make_trial(seed: int, number: int, longest: int) -> Trial:
     rng = np.random.default_rng([seed, number])
-    op, data = BUILT_IN[number % len(BUILT_IN)], _pick(rng, *DATA)
+    op, data = OPERATORS[number % len(OPERATORS)], _pick(rng, *DATA)
     accumulator = _pick(rng, *["float32"] * 10, "float16", "hf32")
     # A quarter of the lengths are powers of two, the longest among them.
     terms = 2 ** int(rng.integers(longest.bit_length())) if rng.random() < 0.25 else _length(rng, longest)
@@ -176,5 +177,5 @@ def _indexer(rng: Generator, terms: int) -> tuple[dict[str, Any], int]:
 
 # Each gives the params, and about how many times a product of two inputs the result can be.
 _PARAMS: dict[str, Callable[[Generator, int], tuple[dict[str, Any], int]]] = dict(
-    zip(BUILT_IN, (_gemv, _fft, _matmul, _grouped, _indexer), strict=True)
+    zip(OPERATORS, (_gemv, _fft, _matmul, _grouped, _indexer), strict=True)
 )
