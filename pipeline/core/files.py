@@ -14,6 +14,16 @@ def require_file(path: Path) -> None:
         raise GoldenError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
 
 
+def read_text(raw: bytes, path: Path) -> str:
+    """A file as editors and spreadsheets save it: UTF-8, GBK or UTF-16."""
+    from charset_normalizer import from_bytes
+
+    found = from_bytes(raw, cp_isolation=["utf_8", "gb18030", "utf_16"], threshold=1.0).best()
+    if found is None:
+        raise GoldenError(f"{path} is not text in UTF-8, GBK or UTF-16")
+    return str(found)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file under its final name is whole."""

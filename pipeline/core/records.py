@@ -13,6 +13,7 @@ from pipeline.core.tensors import Data, Slot, Tensor, flatten
 
 Overflow = Literal["inf", "saturate"]
 Subnormals = Literal["keep", "flush"]
+Precision = Literal["eager", "fused", "once"]
 # Whose operator a case is: our library's, a user's, the API that `call` names, or one whose kernel only a user has.
 Owner = Literal["library", "user", "api", "none"]
 
@@ -27,6 +28,7 @@ class GoldenCase(Record, frozen=True, kw_only=True):
     # What else decides how the kernel is called, beyond its own parameters: the API's name, the tensors' formats.
     call: Params = field(default_factory=Params)
     inputs: dict[str, Slot] = {}
+    earlier_inputs: dict[str, Slot] = {}  # launched once before `inputs`, in the same process, and not judged
     outputs: dict[str, Output] = {}
     may_change: tuple[str, ...] = ()  # inputs (flat names) that the kernel may use as scratch space
     error: str | None = None  # why there is no golden
@@ -38,23 +40,29 @@ class GoldenCase(Record, frozen=True, kw_only=True):
     overflow: Overflow = "inf"
     subnormals: Subnormals = "keep"
     accumulator: str = "float32"  # what the bounds assume
+    precision: Precision | None = None  # likewise, if the case or its operator states it
+    deterministic: bool = False  # every launch must give the same bits
+    expect_error: str | None = None  # the kernel must refuse the inputs, with a message that matches this pattern
+    stress: str = ""  # the kind of stress that made this case from another
     compare_hook: bool = False  # a plugin has its own comparison for this case
     cells: dict[str, str] = {}  # the case as it was written, for that hook
     cost: float = 0.0  # relative work, for balancing shards
     recipe: str = ""  # digest of all that made this case, for reuse
+    reads: tuple[tuple[str, str], ...] = ()  # what its user's code asked of the machine, by kind and name, for reuse
+    stale: str = ""  # why this golden, which a filtered run kept, may not be today's reference's
 
     def tensors(self) -> dict[str, Tensor]:
         """Every tensor, by its path under the case's group."""
         found = {f"inputs/{name}": tensor for name, tensor in flatten(self.inputs).items()}
+        found |= {f"earlier/{name}": tensor for name, tensor in flatten(self.earlier_inputs).items()}
         for name, output in self.outputs.items():
             found |= output.tensors(name)
         return found
 
     def inputs_digest(self) -> str:
         """Identifies what a kernel is given. Tolerances, tags and products are no part of it."""
-        return xxhash.xxh3_128_hexdigest(
-            _CANONICAL.encode([self.op, self.params, self.call, list(self.inputs.items())])
-        )
+        inputs = [*self.inputs.items(), *self.earlier_inputs.items()]
+        return xxhash.xxh3_128_hexdigest(_CANONICAL.encode([self.op, self.params, self.call, inputs]))
 
 
 class Outcome(Record, frozen=True, kw_only=True):
@@ -65,7 +73,9 @@ class Outcome(Record, frozen=True, kw_only=True):
     inputs_digest: str
     status: Literal["ran", "error", "skipped"]
     reason: str = ""
-    cause: Literal["", "not_run"] = ""  # of an error. not_run: no device was left for the case
+    # Of an error. refused: the kernel raised or returned a status at its first launch, and the device stayed healthy.
+    # fault: it crashed, hung or left the device unhealthy. not_run: no device was left for the case.
+    cause: Literal["", "refused", "fault", "not_run"] = ""
     kernel: str = ""  # which code ran
     device: str = ""
     results: list[dict[str, Tensor]] = []  # the first launch's outputs, then each further bitwise-different result
@@ -74,13 +84,17 @@ class Outcome(Record, frozen=True, kw_only=True):
     times_ms: tuple[float, ...] = ()
     log: str = ""
     device_log: str = ""
+    unwritten: dict[str, Tensor] = {}  # by output, where it has any: a mask of the elements that no launch wrote
+    after: str = ""  # the case that this process launched just before
+    loaded: dict[str, str] = {}  # by path: the digest of each file of the user's that was loaded at call time
+    stale: str = ""  # why this result, which a filtered run kept, may not be today's kernel's
 
     def tensors(self) -> dict[str, Tensor]:
         return {
             f"repeats/{number}/{name}" if number else f"actual/{name}": tensor
             for number, result in enumerate(self.results)
             for name, tensor in result.items()
-        }
+        } | {f"unwritten/{name}": mask for name, mask in self.unwritten.items()}
 
 
 class Provenance(Record, frozen=True, kw_only=True):
@@ -95,6 +109,7 @@ class Provenance(Record, frozen=True, kw_only=True):
     device: str = ""
     labels: dict[str, str] = {}
     kernels: str = ""  # the --kernels file, as given
+    imported: bool = False  # a harness made the results, so `exec` cannot make them again
     ignore_limits: bool = False
     plugins: tuple[str, ...] = ()  # the --plugin paths, as given
     code_digest: str = ""  # of what decides the results, for --resume and `merge`

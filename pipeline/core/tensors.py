@@ -87,6 +87,7 @@ class Tensor(Struct, frozen=True, omit_defaults=True):
     shape: tuple[int, ...]
     data: Data
     view: View | None = None
+    format: str = ""  # FRACTAL_NZ, if a device holds it so. `shape` and `data` stay those of the logical matrix.
 
     @classmethod
     def from_bits(cls, bits: Array, dtype: DType | str, view: View | None = None) -> "Tensor":

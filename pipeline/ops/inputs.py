@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from pipeline.core.dtypes import DType
 from pipeline.core.tensors import Tensor, View
@@ -45,6 +46,7 @@ class Input:
     dtype: DType | str
     fill: Fill = Normal()
     view: View | None = None
+    format: Literal["ND", "FRACTAL_NZ"] = "ND"  # how the kernel gets it; the reference sees the logical matrix
 
 
 # A `Tensor` is fixed by the parameters, like a list of lengths, and a suite cannot override it. None is absent.

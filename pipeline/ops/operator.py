@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 from pipeline.core.dtypes import DType, get_dtype
 from pipeline.core.judges import Output
 from pipeline.core.params import Params
+from pipeline.core.records import Precision
 from pipeline.core.tensors import Slot, Tensor, flatten
 from pipeline.core.tolerance import Tolerance
 from pipeline.numerics.reference import golden_from_reference
@@ -33,8 +34,15 @@ class Operator(ABC):
     reference: ClassVar[Callable[..., Any] | None] = None
     library: ClassVar[Literal["numpy", "torch"]] = "numpy"
     roundings: ClassVar[float] = 2.5  # how much a kernel may round to a 16-bit output type on the way, in roundoffs
+    precision: ClassVar[Precision | None] = None  # how a kernel may round, unless the case says
+    any_tie_order: ClassVar[bool] = False  # exact ties may go otherwise than argmax or a stable sort documents
     # Kernels are methods: `kernel_ascend`, `kernel_cpu` or `kernel_cuda` for that backend, else `kernel`.
     vendor_api: ClassVar[str] = ""  # the function of the vendor's that `kernel_ascend` calls, with its package
+    # In place of a kernel on Ascend: "aclnnRmsNorm", or "aclnnRmsNorm(gamma=weight, yOut=y)" where names differ.
+    aclnn: ClassVar[str] = ""
+    # A method `(self, outputs, **inputs)` on arrays, which raises AssertionError. It judges in place of the golden.
+    check_outputs: ClassVar[Callable[..., None] | None] = None
+    example: ClassVar[Mapping[str, Any]] = {}  # the parameters of a small case, for `golden ops`
 
     @abstractmethod
     def inputs(self) -> Mapping[str, InputSlot]:
@@ -83,6 +91,11 @@ class Operator(ABC):
     def cost(self) -> float:
         """About how many arithmetic operations the golden takes, for scheduling and for balancing shards."""
         return 10.0 * (self.input_bytes() + self.golden_bytes())
+
+    @classmethod
+    def declared(cls, member: str) -> Any:
+        """One of the class-level settings above. A parameter of the same name, such as `precision`, is not it."""
+        return getattr(Operator if any(field.name == member for field in fields(cls)) else cls, member)
 
     def params(self) -> Params:
         """The parameters as files and kernels get them: dtypes by name, tuples as lists."""

@@ -11,9 +11,9 @@ _LIBRARY = ("cgemv_batched", "fft_c2c", "cast_matmul", "grouped_matmul_add", "li
 def header_from_version_1(header: Header) -> Header:
     versions = dict(header.provenance.versions)
     ignore_limits = bool(versions.pop("--ignore-limits", None))
-    return structs.replace(
-        header, provenance=structs.replace(header.provenance, versions=versions, ignore_limits=ignore_limits)
-    )
+    imported = header.provenance.device.endswith("as stated at import")
+    made = structs.replace(header.provenance, versions=versions, ignore_limits=ignore_limits, imported=imported)
+    return structs.replace(header, provenance=made)
 
 
 def record_from_version_1(record: CaseRecord) -> CaseRecord:
