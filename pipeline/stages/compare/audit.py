@@ -6,13 +6,15 @@ import numpy as np
 from msgspec import Struct
 
 from pipeline.core.hooks import HookError
-from pipeline.core.judges import Elementwise, Output, TopK
+from pipeline.core.judges import Output
 from pipeline.core.parallel import ranges
 from pipeline.core.tensors import Tensor
-from pipeline.stages.compare.case import NoBaseline, Outputs
-from pipeline.stages.compare.faults import first_keys, index_faults, right_values, value_faults
+from pipeline.stages.compare.case import judges
+from pipeline.stages.compare.faults import right_values
+from pipeline.stages.compare.judge import Launch, Outputs
 from pipeline.stages.compare.pairs import PIECE_ELEMENTS
 from pipeline.stages.compare.planted import Values, planted, zeros
+from pipeline.stages.compare.standards import NoBaseline
 from pipeline.stages.compare.trivial import idle_results
 from pipeline.stages.compare.verdict import Judge
 
@@ -43,16 +45,13 @@ def audit_case(judge: Judge) -> CaseAudit:
         return planted(output, values, saturate=saturate and output.dtype.inexact)
 
     right = {name: stored(out, right_values(out.expected)) for name, out in case.outputs.items() if out.expected}
-    rankings = {name: out for name, out in case.outputs.items() if isinstance(out.judge, TopK) and right[name].size}
+    filled = [each for each in judges(Launch(case, right)) if right[each.name].size]
 
     def wrong_results() -> Iterator[tuple[str, Outputs]]:
         yield from idle_results(case).items()
-        for name, output in case.outputs.items():
-            if not right[name].size:
-                continue
-            before = case.tensors().get(f"inputs/{output.overwrites}")
-            faults = index_faults(output) if name in rankings else value_faults(output, before)
-            tensors = {fault: stored(output, values) for fault, values in faults}
+        for each in filled:
+            name, output = each.name, each.output
+            tensors = {fault: stored(output, values) for fault, values in each.faults()}
             # With several outputs, a kernel can forget just one.
             for fault, tensor in (tensors | ({"all zeros": zeros(output)} if len(right) > 1 else {})).items():
                 if _differ(tensor, right[name]):
@@ -63,9 +62,8 @@ def audit_case(judge: Judge) -> CaseAudit:
             if not judge.accepts(right):
                 return CaseAudit(id=case.id, op=case.op, rejects_golden=True)
             passing = {fault: judge.accepts(result) for fault, result in wrong_results()}
-            has_values = any(isinstance(out.judge, Elementwise) and out.judge.follows for out in case.outputs.values())
-            blind = {name: stored(output, first_keys(output)) for name, output in rankings.items()}
-            ignores_scores = bool(blind) and not has_values and judge.accepts(right | blind)
+            blind = {each.name: stored(each.output, values) for each in filled if (values := each.blind())}
+            ignores_scores = bool(blind) and judge.accepts(right | blind)
     except (NoBaseline, HookError) as error:
         return CaseAudit(id=case.id, op=case.op, error=str(error))
     return CaseAudit(

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from pipeline.core.dtypes import BFLOAT16, DTYPES, FLOAT16, Array, DType, decode, rounded, spacing
-from pipeline.core.judges import Output, TopK
+from pipeline.core.judges import Output
 from pipeline.core.tensors import Tensor
 from pipeline.stages.compare.planted import Values
 
@@ -25,9 +25,9 @@ def value_faults(output: Output, before: Tensor | None) -> Iterator[tuple[str, V
     def everywhere(change: Callable[[Array], Array]) -> Values:
         return lambda start, stop: change(right(start, stop))
 
-    yield "lost tail", _replaced(right, max(size - _TAIL, size // 2), size, 0)
+    yield "lost tail", replaced(right, max(size - _TAIL, size // 2), size, 0)
     typical = _typical_element(right, size)
-    yield "one wrong element", _replaced(right, typical, typical + 1, 0 if right(typical, typical + 1)[0] else 1)
+    yield "one wrong element", replaced(right, typical, typical + 1, 0 if right(typical, typical + 1)[0] else 1)
     yield (
         "shifted by one",
         lambda start, stop: np.concatenate([right((start - 1) % size, (start - 1) % size + 1), right(start, stop - 1)]),
@@ -50,28 +50,7 @@ def value_faults(output: Output, before: Tensor | None) -> Iterator[tuple[str, V
         yield "truncating cast", everywhere(partial(_truncated, dtype=dtype))
 
 
-def index_faults(output: Output) -> Iterator[tuple[str, Values]]:
-    assert output.expected and isinstance(output.judge, TopK)
-    right, k, visible = right_values(output.expected), output.shape[-1], output.judge.visible.values().reshape(-1)
-    longest, shortest = int(visible.argmax()), int(visible.argmin())
-    if min(visible[longest], k) > 1:
-        yield (
-            "repeated index",
-            _replaced(right, longest * k + 1, longest * k + 2, right(longest * k, longest * k + 1)[0]),
-        )
-    if visible[shortest] < k:
-        yield "dirty padding", _replaced(right, (shortest + 1) * k - 1, (shortest + 1) * k, 0)
-    yield "mask off by one", _replaced(right, longest * k, longest * k + 1, int(visible[longest]))
-
-
-def first_keys(output: Output) -> Values:
-    """What a kernel gives that never looks at a score: keys 0, 1, 2, ... and the right padding."""
-    assert output.expected
-    right = right_values(output.expected)
-    return lambda start, stop: np.where(right(start, stop) < 0, -1, np.arange(start, stop) % output.shape[-1])
-
-
-def _replaced(right: Values, low: int, high: int, value: complex) -> Values:
+def replaced(right: Values, low: int, high: int, value: complex) -> Values:
     def values(start: int, stop: int) -> Array:
         changed = right(start, stop).copy()
         changed[max(low - start, 0) : max(high - start, 0)] = value

@@ -25,7 +25,7 @@ def rerun_command(
             run += ["--backend", origin.backend]
             judge += ["--allow-backend", origin.backend]
         run += ["--kernels", origin.kernels] if origin.kernels else []
-        run += ["--ignore-limits"] if "--ignore-limits" in origin.versions else []
+        run += ["--ignore-limits"] if origin.ignore_limits else []
     run += ["--repeat", str(launches - 1)] if launches > 2 else []  # one launch is the warm-up
     if tolerance := rules.tolerance:
         judge += ["--standard", tolerance.standard]

@@ -10,8 +10,8 @@ from pipeline.core.hooks import CompareHook
 from pipeline.core.records import GoldenCase, Outcome
 from pipeline.core.results import CaseResult, Comparison, FileInfo, Status
 from pipeline.runtime.progress import progress
-from pipeline.stages.compare.case import Outputs
 from pipeline.stages.compare.groups import Group, Held
+from pipeline.stages.compare.judge import Outputs
 from pipeline.stages.compare.rerun import rerun_command
 from pipeline.stages.compare.rules import Rules
 from pipeline.stages.compare.verdict import Judge

@@ -150,6 +150,10 @@ class MereMare(Standard):
         return f"MERE is {mere:.3g}, not below {threshold:.3g}" if mere >= threshold and mere else ""
 
 
+class NoBaseline(Exception):
+    """A three-way standard has nothing to compare with."""
+
+
 class Metrics(NamedTuple):
     mare: float = 0.0
     mere: float = 0.0

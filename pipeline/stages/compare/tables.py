@@ -57,7 +57,7 @@ def _for_floats(tolerance: Tolerance, output: Output, accumulator: str) -> Stand
         case "vendor":
             standard = _for_floats(output.vendor or Tolerance("mixed-a"), output, accumulator)
             # Where the vendor's tests use allclose, they round the golden to the output's dtype first.
-            standard.rounds_golden = standard.name == "isclose"
+            standard.rounds_golden = type(standard) is standards.IsClose
             standard.name = "vendor"
             return standard
         case "isclose":

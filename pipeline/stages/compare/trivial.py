@@ -6,9 +6,11 @@ from dataclasses import replace
 from pipeline.core.records import GoldenCase
 from pipeline.core.tensors import Tensor, flatten
 from pipeline.core.tolerance import Tolerance
-from pipeline.stages.compare.case import Launch, NoBaseline, Outputs
+from pipeline.stages.compare.case import all_pass
+from pipeline.stages.compare.judge import Launch, Outputs
 from pipeline.stages.compare.planted import zeros
 from pipeline.stages.compare.rules import AS_STATED, Rules
+from pipeline.stages.compare.standards import NoBaseline
 
 
 def idle_results(case: GoldenCase) -> dict[str, Outputs]:
@@ -31,6 +33,6 @@ def idle_pass(case: GoldenCase, accepts: Callable[[Outputs], bool]) -> str | Non
 def passes_idle(case: GoldenCase, rules: Rules = AS_STATED) -> bool:
     """As far as `gen` can tell, having no baseline and running no compare hook."""
     try:
-        return not case.compare_hook and bool(idle_pass(case, lambda idle: Launch(case, idle, rules).all_pass()))
+        return not case.compare_hook and bool(idle_pass(case, lambda idle: all_pass(Launch(case, idle, rules))))
     except NoBaseline:
         return passes_idle(case, replace(rules, tolerance=Tolerance()))

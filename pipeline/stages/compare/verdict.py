@@ -6,9 +6,10 @@ from pipeline.core.hooks import CompareHook, HookError
 from pipeline.core.records import GoldenCase, Outcome
 from pipeline.core.results import OutputResult, Status
 from pipeline.core.tolerance import Tolerance
-from pipeline.stages.compare.blank import blank_result
-from pipeline.stages.compare.case import Launch, NoBaseline, Outputs, judge_case
+from pipeline.stages.compare.case import all_pass, judge_case
+from pipeline.stages.compare.judge import Launch, Outputs, blank_result
 from pipeline.stages.compare.rules import Rules
+from pipeline.stages.compare.standards import NoBaseline
 from pipeline.stages.compare.trivial import idle_pass
 
 _STATISTICS = ("max_abs_error", "mean_abs_error", "max_rel_error", "mean_rel_error", "rmse", "max_ulp_error", "cosine")
@@ -47,7 +48,7 @@ class Judge:
     def accepts(self, actual: Outputs) -> bool:
         """For made-up outputs, once the golden has been verified."""
         if not self.case.compare_hook:
-            return Launch(self.case, actual, self.rules, self.baseline).all_pass()
+            return all_pass(Launch(self.case, actual, self.rules, self.baseline))
         return _passed(self._launch({name: tensor.load() for name, tensor in actual.items()}, explain=False))
 
     def _judged(self, outcome: Outcome) -> Verdict:

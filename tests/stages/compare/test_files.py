@@ -225,5 +225,5 @@ def test_the_rerun_command_launches_as_the_run_did(tmp_path):
     def rerun(launches, **how):
         return compared(tmp_path, [A], ([outcome(A, -VALUES, launches=launches)], how)).cases[0].rerun
 
-    assert "--ignore-limits --repeat 50 " in rerun(51, versions={"--ignore-limits": "on"})
+    assert "--ignore-limits --repeat 50 " in rerun(51, ignore_limits=True)
     assert "--" not in rerun(2)

@@ -5,7 +5,7 @@ import pytest
 
 from pipeline.core.errors import FieldError
 from pipeline.core.tolerance import Tolerance, parse_tolerance
-from pipeline.stages.compare.case import NoBaseline
+from pipeline.stages.compare.standards import NoBaseline
 from tests.core.build import output
 from tests.stages.compare.judging import judge
 

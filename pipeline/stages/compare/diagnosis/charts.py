@@ -9,7 +9,7 @@ from pipeline.core.boxes import box_shape, boxes
 from pipeline.core.dtypes import Array
 from pipeline.core.judges import Output
 from pipeline.core.results import ErrorMap, Histogram
-from pipeline.stages.compare.blank import axis_names
+from pipeline.stages.compare.judge import axis_names
 from pipeline.stages.compare.tally import Tally
 
 _MOST_ROWS, _MOST_COLUMNS = 48, 64

@@ -9,8 +9,8 @@ import numpy as np
 from pipeline.core.boxes import row_major
 from pipeline.core.dtypes import Array, decode
 from pipeline.core.results import Finding
-from pipeline.stages.compare.blank import axis_names
 from pipeline.stages.compare.diagnosis.evidence import Evidence, Lookup
+from pipeline.stages.compare.judge import axis_names
 
 _WINDOW = 1 << 16  # how far a shift is looked for, in elements
 _PROBES = 8

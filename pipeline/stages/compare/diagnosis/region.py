@@ -11,8 +11,8 @@ from pipeline.core.dtypes import Array
 from pipeline.core.notation import listed
 from pipeline.core.records import UNWRITTEN_BYTE
 from pipeline.core.results import Finding
-from pipeline.stages.compare.blank import axis_names
 from pipeline.stages.compare.diagnosis.evidence import Evidence
+from pipeline.stages.compare.judge import axis_names
 
 _FEW = 4
 

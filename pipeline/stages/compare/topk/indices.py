@@ -11,7 +11,7 @@ from pipeline.core.dtypes import Array, decode
 from pipeline.core.notation import listed
 from pipeline.core.parallel import parallel_map
 from pipeline.core.results import Finding, Mismatch, OutputResult
-from pipeline.stages.compare.blank import axis_names, blank_result
+from pipeline.stages.compare.judge import axis_names, blank_result
 from pipeline.stages.compare.pairs import MOST_THREADS, Span
 from pipeline.stages.compare.tally import SHOWN
 from pipeline.stages.compare.topk.picks import Ranking, Rows
