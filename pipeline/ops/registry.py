@@ -14,6 +14,7 @@ from pipeline.ops import library
 from pipeline.ops import plugins as plugin_files
 from pipeline.ops.checking import construct
 from pipeline.ops.operator import Operator
+from pipeline.runtime.user_code import entered
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -50,7 +51,8 @@ class Registry:
 
     def build(self, name: str, params: Mapping[str, Any]) -> Operator:
         """One case's operator. Raises `FieldError` with the name of the parameter that is wrong."""
-        return construct(self.get(name), params)
+        with entered(operator := self.get(name)):
+            return construct(operator, params)
 
     def files(self, name: str) -> tuple[Path, ...]:
         """The user's code behind an operator: its own file first, then the Python files beside it."""
@@ -84,9 +86,7 @@ class Registry:
     @cached_property
     def _plugins(self) -> dict[str, tuple[type[Operator], Path]]:
         found: dict[str, tuple[type[Operator], Path]] = {}
-        if files := plugin_files.find(self._paths):
-            plugin_files.forget_others(files)
-        for file in files:
+        for file in plugin_files.find(self._paths):
             try:
                 operators = plugin_files.load(file)
             except GoldenError as problem:
@@ -94,7 +94,7 @@ class Registry:
                 continue
             for operator in operators:
                 first, home = found.setdefault(operator.name, (operator, file))
-                if first is not operator:
+                if first is not operator and not plugin_files.are_copies(home, file):
                     raise GoldenError(f"{file}: operator {operator.name!r} is already defined in {home}")
         return found
 

@@ -35,10 +35,9 @@ class Case:
     subnormals: Subnormals = "keep"
     accumulator: str = "float32"
     compare_hook: bool = False
-    # The user's code behind `operator`, siblings included. With any, the golden is computed in a worker process that
-    # may crash or hang, and is reused only while these files are unchanged.
+    # The user's files behind `operator`, its own first. With any, the golden is computed in a worker process, which
+    # may crash or hang, and where what the code reads is watched.
     plugin_files: tuple[Path, ...] = ()
-    reusable: bool = True  # not if the plugin loads code that `plugin_files` cannot name
     error: str | None = None  # known before any work: the case is stored as an `error`
 
     @cached_property

@@ -140,17 +140,16 @@ def test_a_broken_file_costs_only_names_that_no_other_defines(tmp_path):
         registry.get("other")
 
 
-def test_a_plugin_never_gets_the_sibling_of_another(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    for name, factor in (("a", 2), ("b", 2), ("c", 3)):
+def test_a_plugin_never_gets_the_sibling_of_another(tmp_path):
+    late = "\n    def cost(self):\n        import same_name\n        return same_name.FACTOR\n"
+    factors = {"a": 2, "b": 2, "c": 3}
+    for name, factor in factors.items():
         written(tmp_path / name / "same_name.py", f"FACTOR = {factor}")
-        written(
-            tmp_path / name / "select.py", "import select, same_name\n" + BLOCKS["python"].replace("rms_norm", name)
-        )
+        code = "import select\nselect.poll\n" + BLOCKS["python"].replace("rms_norm", name) + late
+        written(tmp_path / name / "select.py", code)
     registry = Registry([tmp_path])
-    assert registry.get("a") and registry.get("b")
-    with pytest.raises(GoldenError, match=r"would give .*a/same_name\.py, not .*c/same_name\.py"):
-        registry.get("c")
+    params = {"rows": 1, "hidden": 2, "dtype": "bf16"}
+    assert {name: registry.build(name, params).cost() for name in factors} == factors
 
 
 def test_a_later_call_gets_its_own_plugins_sibling(tmp_path):

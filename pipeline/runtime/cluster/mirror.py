@@ -5,11 +5,13 @@ import os
 import pickle
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from pipeline.runtime.cluster.connection import ray
+from pipeline.runtime.neighbours import neighbours
 
 _ROOT = "NPU_GOLDEN_MIRROR"  # in the environment, so that worker processes inherit it
 
@@ -21,9 +23,11 @@ class Shipper:
 
     def __init__(self) -> None:
         self._sent: dict[Path, Any] = {}
+        self._needed = cache(lambda file: [*neighbours(file), *file.parent.glob("*.py")])
 
-    def ship(self, paths: Iterable[Path]) -> Files:
+    def ship(self, paths: Iterable[Path] = (), *, code: Iterable[Path] = ()) -> Files:
         """A symbolic link arrives under both names: it is imported by one, and `portable` gives the other."""
+        paths = [*paths, *(path for file in code for path in (self._needed(file) if file.suffix == ".py" else [file]))]
         files = {
             name for path in paths if path.is_file() for name in (path.resolve(), path.parent.resolve() / path.name)
         }
@@ -46,6 +50,11 @@ def mirrored(files: Files) -> Iterator[None]:
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(ray.get(contents))
         yield
+
+
+def at_home(name: str) -> str:
+    """Under `mirrored`: the path that a copy came from."""
+    return name.removeprefix(os.path.realpath(os.environ[_ROOT]))
 
 
 class _Relocating(pickle.Pickler):

@@ -92,7 +92,6 @@ def _case(row: Row, find: Any, *, cells: dict[str, str], **fields: Any) -> Case:
         cells=cells | {"testcase_name": row.name} if plugin.compares else {},
         # torch's own operators may crash or hang on a row's arguments too, so they also go to a worker.
         plugin_files=(*plugin.files, *golden_files) or (Path(__file__),) * row.e2e,
-        reusable=plugin.traceable,
         **fields,
     )
 

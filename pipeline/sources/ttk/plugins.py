@@ -34,8 +34,7 @@ class Plugin:
     customize_inputs: Reference | None = None
     compares: bool = False
     parameters: tuple[Parameter, ...] = ()  # the golden's, else the input hook's
-    files: tuple[Path, ...] = ()
-    traceable: bool = True  # `files` is certain to be complete
+    files: tuple[Path, ...] = ()  # those that declare any of it
 
 
 class Plugins:
@@ -60,17 +59,13 @@ class Plugins:
             return _nearest(op, self._declared.get((f"{older} {'e2e' if e2e else 'kernel'}", op), []), near)
 
         golden, customize_inputs = hook("golden", "__golden__"), hook("customize_inputs", "__input__")
-        closures = [
-            self._sources[file].closure() for file in {each.file for each in (spec, golden, customize_inputs) if each}
-        ]
         return Plugin(
             spec=spec,
             golden=golden,
             customize_inputs=customize_inputs,
             compares=bool(spec and self._compares(spec)),
             parameters=self._parameters(golden) or self._parameters(customize_inputs),
-            files=tuple(sorted({file for files, _ in closures for file in files})),
-            traceable=all(certain for _, certain in closures),
+            files=tuple(sorted({each.file for each in (spec, golden, customize_inputs) if each})),
         )
 
     def comparing(self, op: str) -> Reference:
@@ -129,7 +124,8 @@ def _python_files(root: Path) -> Iterator[Path]:
         raise GoldenError(f"the plugin {root} does not exist")
     for folder, folders, files in os.walk(root):
         folders[:] = sorted(name for name in folders if not name.startswith(("_", ".")))
-        yield from (Path(folder, name) for name in sorted(files) if re.fullmatch(r"[^_.].*\.py", name))
+        paths = (Path(folder, name) for name in sorted(files) if re.fullmatch(r"[^_.].*\.py", name))
+        yield from filter(os.path.isfile, paths)  # not a link that leads nowhere, or in a circle
 
 
 def _entries(node: ast.AST | None) -> Iterator[tuple[str, ast.AST]]:

@@ -1,18 +1,16 @@
 """What a plugin file's syntax tree tells, without executing it."""
 
 import ast
-import re
 import warnings
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
 from pipeline.ops.apis.signature import Parameter
+from pipeline.runtime.neighbours import mentioned
 
 Definition = tuple["Source", ast.AST]
 
 _MOST_ALIASES = 16  # ends a circle of names that stand for each other
-_FINDS_FILES = re.compile(rb"__file__|sys\.path|importlib|__import__|\b(open|load|loadtxt|fromfile|read_\w+)\(")
 
 
 class Sources:
@@ -82,44 +80,15 @@ class Source:
         positional = [Parameter(each.arg) for each in arguments.posonlyargs + arguments.args]
         return (*positional, *(Parameter(each.arg, keyword_only=True) for each in arguments.kwonlyargs))
 
-    def closure(self) -> tuple[set[Path], bool]:
-        """The files that running this one may read, and whether it is certain that there are no others."""
-        files: set[Path] = set()
-        folders: list[Path] = []
-        waiting, imported = [self], set[str]()
-        while waiting:
-            for source in waiting:
-                files |= {source.path, *(path for path in source._named_paths if path.is_file())}
-                folders += source._folders
-                imported |= source._imports
-            found = {name: [path for folder in set(folders) for path in _module(folder, name)] for name in imported}
-            waiting = [self._others[path] for path in {path for paths in found.values() for path in paths} - files]
-        return files, not any(_FINDS_FILES.search(self._others[path].text) for path in files if path.suffix == ".py")
-
     def _neighbour(self, module: str) -> "Source | None":
         paths = (folder.joinpath(*module.split(".")).with_suffix(".py") for folder in self._folders)
         return next((self._others[path] for path in paths if path.is_file()), None)
 
     @cached_property
     def _folders(self) -> list[Path]:
-        return [self.path.parent, *(path for path in self._named_paths if path.is_dir())]
-
-    @cached_property
-    def _named_paths(self) -> list[Path]:
-        """Strings that lead somewhere from this file: data files, and folders that it may add to `sys.path`."""
-        texts = {node.value for node in ast.walk(self.tree) if isinstance(node, ast.Constant)}
-        names = [text for text in texts if isinstance(text, str) and re.fullmatch(r"[\w./-]{2,200}", text, re.ASCII)]
-        return sorted(path.resolve() for name in names if (path := self.path.parent / name).exists())
-
-    @cached_property
-    def _imports(self) -> set[str]:
-        modules = []
-        for node in ast.walk(self.tree):
-            if isinstance(node, ast.ImportFrom) and node.module:
-                modules.append(node.module)
-            elif isinstance(node, ast.Import | ast.ImportFrom):
-                modules += [alias.name for alias in node.names]
-        return {module.partition(".")[0] for module in modules}
+        """Its own, and those that it names and may add to `sys.path`."""
+        named = (self.path.parent / text for text in sorted(mentioned(self.path)[1]))
+        return [self.path.parent, *(path.resolve() for path in named if path.is_dir())]
 
 
 def _bound(body: list[ast.stmt]) -> dict[str, ast.AST]:
@@ -136,9 +105,3 @@ def _bound(body: list[ast.stmt]) -> dict[str, ast.AST]:
             case ast.ImportFrom(module, aliases):
                 names |= {alias.asname or alias.name: ast.ImportFrom(module, [alias], 0) for alias in aliases}
     return names
-
-
-def _module(folder: Path, name: str) -> Iterator[Path]:
-    if (file := folder / f"{name}.py").is_file():
-        yield file
-    yield from (folder / name).rglob("*.py")

@@ -11,14 +11,15 @@ from threadpoolctl import threadpool_limits
 
 from pipeline.core.errors import GoldenError
 from pipeline.core.parallel import single_threaded
-from pipeline.core.records import GoldenCase
 from pipeline.runtime.cluster.connection import connected, ray
-from pipeline.runtime.cluster.mirror import Files, Shipper, mirrored, portable
+from pipeline.runtime.cluster.mirror import Files, Shipper, at_home, mirrored, portable
+from pipeline.runtime.reads import Reads
 from pipeline.runtime.workers import Worker, WorkerFailure, describe
 from pipeline.sources.case import Case
-from pipeline.stages.generate.golden import compute, failure
-from pipeline.stages.generate.local import ONE_THREAD, WORKING_COPIES, Deliver, compute_pickled
+from pipeline.stages.generate.golden import failure
+from pipeline.stages.generate.local import ONE_THREAD, WORKING_COPIES, compute_ours, compute_users, packed
 from pipeline.stages.generate.recipe import input_files
+from pipeline.stages.generate.stage import Deliver, Made
 
 # A task is worth its round trip, and small enough to spread the work and to lose little with a node.
 _BATCH_COST, _BATCH_BYTES, _BATCH_CASES = 1e9, 64 << 20, 100
@@ -49,13 +50,13 @@ class Cluster:
                     deliver(record)
 
     def _submit(self, task: Any, batch: list[Case], shipper: Shipper) -> Any:
-        files = shipper.ship({path for case in batch for path in (*case.plugin_files, *input_files(case))})
+        files = shipper.ship({path for case in batch for path in input_files(case)}, code=batch[0].plugin_files)
         # Asking for more than any node has would leave the task waiting for ever.
         most = max(node["Resources"].get("memory", 0) for node in ray.nodes() if node["Alive"])
         memory = int(min(most, WORKING_COPIES * sum(case.nbytes for case in batch)))
-        plugin = portable(batch[0].plugin_files) if batch[0].plugin_files else None
-        pickles = [portable(case) for case in batch]
-        return task.options(num_cpus=1, memory=memory).remote(files, plugin, batch[0].op, pickles, self.timeout)
+        users = bool(batch[0].plugin_files)
+        pickles = [packed(case, portable) if users else portable(case) for case in batch]
+        return task.options(num_cpus=1, memory=memory).remote(files, users, pickles, self.timeout)
 
 
 def _batches(cases: Sequence[Case], most: int) -> Iterator[list[Case]]:
@@ -76,26 +77,24 @@ def _batches(cases: Sequence[Case], most: int) -> Iterator[list[Case]]:
     return iter(sorted(batches, key=lambda batch: -batch[0].cost))
 
 
-def _records(finished: Any, batch: list[Case]) -> list[GoldenCase]:
+def _records(finished: Any, batch: list[Case]) -> list[Made]:
     try:
-        results: list[GoldenCase | str] = ray.get(finished)
+        results: list[Made | str] = ray.get(finished)
     except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError) as error:
         results = [f"it ended every Ray worker that tried it: {describe(error)}"] * len(batch)
     pairs = zip(batch, results, strict=True)
-    return [failure(case, result) if isinstance(result, str) else result for case, result in pairs]
+    return [(failure(case, result), Reads()) if isinstance(result, str) else result for case, result in pairs]
 
 
-def _compute_batch(
-    files: Files, plugin: bytes | None, op: str, cases: list[bytes], timeout: float | None
-) -> list[GoldenCase | str]:
+def _compute_batch(files: Files, users: bool, cases: list[bytes], timeout: float | None) -> list[Made | str]:
     """On a node, on one core. A cause stands in for a case whose plugin crashed or hung."""
 
-    def isolated(worker: Worker, case: bytes) -> GoldenCase | str:
-        assert plugin
+    def isolated(worker: Worker, case: bytes) -> Made | str:
         try:
-            return worker.call(compute_pickled, pickle.loads(plugin)[:1], op, case, timeout=timeout)
+            record, reads = worker.call(compute_users, case, timeout=timeout)
+            return record, Reads({(kind, at_home(name)): was for (kind, name), was in reads.items()})
         except WorkerFailure as error:
             return str(error)
 
     with mirrored(files), threadpool_limits(1), single_threaded(), Worker(ONE_THREAD) as worker:
-        return [isolated(worker, case) if plugin else compute(pickle.loads(case)) for case in cases]
+        return [isolated(worker, case) if users else compute_ours(pickle.loads(case)) for case in cases]

@@ -6,20 +6,21 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
 from pipeline.core.parallel import cores, run_together, single_threaded
-from pipeline.core.records import GoldenCase
-from pipeline.ops.registry import Registry
+from pipeline.ops import plugins
+from pipeline.runtime import user_code
+from pipeline.runtime.reads import Reads
 from pipeline.runtime.workers import Worker, WorkerFailure
 from pipeline.sources.case import Case
 from pipeline.stages.generate.golden import compute, failure
+from pipeline.stages.generate.stage import Deliver, Made
 
-Compute = Callable[[Case], GoldenCase]
-Deliver = Callable[[GoldenCase], None]
+Compute = Callable[[Case], Made]
 
 _TINY_COST = 3e6  # below this the interpreter does most of the work, and threads would only fight over its lock
 _LARGE_COST = 3e10  # about a second on one core; Ctrl-C waits for the cases that run side by side
@@ -42,9 +43,9 @@ class Local:
         with threadpool_limits(1), single_threaded():
             for case in cases:
                 if case.cost <= _TINY_COST:
-                    deliver(compute(case))
-            _side_by_side(medium, [compute] * cores(), deliver)
-        self._one_by_one(large, compute, deliver)
+                    deliver(compute_ours(case))
+            _side_by_side(medium, [compute_ours] * cores(), deliver)
+        self._one_by_one(large, compute_ours, deliver)
 
     def _in_workers(self, cases: list[Case], deliver: Deliver) -> None:
         large, small = self._split(cases)
@@ -88,27 +89,38 @@ class Local:
         with ExitStack() as opened:
             yield [opened.enter_context(Worker(ONE_THREAD if count > 1 else None)) for _ in range(count)]
 
-    def _isolated(self, worker: Worker, case: Case, *, alone: bool) -> GoldenCase:
-        function = compute_pickled if alone else _compute_on_one_core
+    def _isolated(self, worker: Worker, case: Case, *, alone: bool) -> Made:
+        function = compute_users if alone else _compute_on_one_core
         try:
-            return worker.call(function, self.plugins, case.op, pickle.dumps(case), timeout=self.timeout)
+            return worker.call(function, packed(case), timeout=self.timeout)
         except WorkerFailure as error:
-            return failure(case, str(error))
+            return failure(case, str(error)), Reads()
 
 
-def compute_pickled(plugins: tuple[Path, ...], op: str, case: bytes) -> GoldenCase:
-    """In another process, where a plugin must be loaded before its operator can be unpickled."""
-    if op in (registry := _registry(plugins)):
-        registry.get(op)
-    return compute(pickle.loads(case))
+def compute_ours(case: Case) -> Made:
+    return compute(case), Reads()
 
 
-def _compute_on_one_core(plugins: tuple[Path, ...], op: str, case: bytes) -> GoldenCase:
+def packed(case: Case, dumps: Callable[[object], bytes] = pickle.dumps) -> bytes:
+    """For another process, where a plugin must be loaded before its operator can be unpickled."""
+    file = user_code.home(type(case.operator))
+    with user_code.entered(type(case.operator)):
+        return dumps((file and file.path, dumps(case)))
+
+
+def compute_users(packed: bytes) -> Made:
+    path, pickled = pickle.loads(packed)
+    with user_code.using() as used, ExitStack() as inside:
+        if path:
+            plugins.load(path)
+            inside.enter_context(user_code.load(path).entered())
+        record = compute(pickle.loads(pickled))
+    return record, Reads({read: was for file in used for read, was in file.reads().items()})
+
+
+def _compute_on_one_core(packed: bytes) -> Made:
     with single_threaded():
-        return compute_pickled(plugins, op, case)
-
-
-_registry = cache(Registry)
+        return compute_users(packed)
 
 
 def _side_by_side(

@@ -11,8 +11,11 @@ from pathlib import Path
 import xxhash
 
 import pipeline
-from pipeline.core.tensors import SPAN_BYTES, flatten
+from pipeline.core.records import GoldenCase
+from pipeline.core.tensors import flatten
 from pipeline.ops.inputs import FromFile, Input
+from pipeline.runtime.reads import Reads, answer
+from pipeline.runtime.user_code import entered
 from pipeline.sources.case import Case
 
 _LIBRARIES = ("numpy", "ml_dtypes", "en_dtypes")  # all that a built-in golden computes with
@@ -21,41 +24,29 @@ _LIBRARIES = ("numpy", "ml_dtypes", "en_dtypes")  # all that a built-in golden c
 class Recipe:
     """Tags, descriptions and the values of tolerances are no part of it: they are written afresh each time."""
 
-    def __init__(self, case: Case, files: "FileDigests") -> None:
-        self._files = files
+    def __init__(self, case: Case) -> None:
         self.sources = (*case.plugin_files, *input_files(case))
+        self._files = Reads.now(("file", str(path)) for path in self.sources)
         stream = io.BytesIO()
         pickler = pickle.Pickler(stream, protocol=5)
         pickler.fast = True  # without its memo, equal values give equal bytes
-        pickler.dump((case.id, case.op, case.seed, case.operator, case.call, case.fills, case.accumulator))
-        pickler.dump((_environment(plugin=bool(case.plugin_files)), [files.digest(path) for path in self.sources]))
-        self._tensors = xxhash.xxh3_128_hexdigest(stream.getvalue())
+        with entered(type(case.operator)):
+            pickler.dump((case.id, case.op, case.seed, case.operator, case.call, case.fills, case.accumulator))
+        pickler.dump((_environment(plugin=bool(case.plugin_files)), self._files.digest()))
+        self._tensors = stream.getvalue()
         # A stated tolerance replaces the operator's own in the file, so taking it away again needs the operator.
-        replaced = ["*"] if case.tolerance else sorted(case.output_tolerances)
-        self._whole = " ".join([self._tensors, *replaced])
+        self._replaced = ["*"] if case.tolerance else sorted(case.output_tolerances)
 
-    def matches(self, stored: str) -> bool:
-        return stored in (self._tensors, self._whole)
+    def matches(self, stored: GoldenCase) -> bool:
+        reads = Reads.now(stored.reads)
+        return reads.complete and stored.recipe in (self._text(reads, []), self._text(reads, self._replaced))
 
-    def text(self) -> str:
+    def text(self, reads: Reads) -> str:
         """Empty, which matches nothing, if a file was edited while the case was being made."""
-        return self._whole if all(map(self._files.unchanged, self.sources)) else ""
+        return "" if self._files.changed() else self._text(reads, self._replaced)
 
-
-class FileDigests:
-    """Reads each file once, however many cases it feeds."""
-
-    def __init__(self) -> None:
-        self._seen: dict[Path, tuple[object, str]] = {}
-
-    def digest(self, path: Path) -> str:
-        if path not in self._seen:
-            stamp = _stamp(path)
-            self._seen[path] = stamp, _digest(path) if stamp else ""
-        return self._seen[path][1]
-
-    def unchanged(self, path: Path) -> bool:
-        return self._seen[path][0] == _stamp(path)
+    def _text(self, reads: Reads, replaced: list[str]) -> str:
+        return xxhash.xxh3_128_hexdigest(self._tensors + repr((reads.digest(), replaced)).encode())
 
 
 def input_files(case: Case) -> Iterator[Path]:
@@ -64,26 +55,10 @@ def input_files(case: Case) -> Iterator[Path]:
             yield fill.path
 
 
-def _stamp(path: Path) -> tuple[int, int] | None:
-    try:
-        status = path.stat()
-    except OSError:  # computing the case will name the cause
-        return None
-    return status.st_ctime_ns, status.st_size
-
-
-def _digest(path: Path) -> str:
-    hasher = xxhash.xxh3_128()
-    with path.open("rb") as file:
-        while piece := file.read(SPAN_BYTES):
-            hasher.update(piece)
-    return hasher.hexdigest()
-
-
 @cache
 def _environment(*, plugin: bool) -> str:
     """Our own source and the libraries' versions. A plugin may use any library that is installed."""
     installed = metadata.distributions() if plugin else (d for n in _LIBRARIES for d in metadata.distributions(name=n))
     versions = sorted((str(package.name), str(package.version)) for package in installed)
-    source = [_digest(path) for path in sorted(Path(pipeline.__file__).parent.rglob("*.py"))]
+    source = [answer("file", str(path)) for path in sorted(Path(pipeline.__file__).parent.rglob("*.py"))]
     return xxhash.xxh3_128_hexdigest(repr((sys.version, versions, source)).encode())

@@ -10,16 +10,19 @@ from msgspec.structs import replace
 from pipeline.core.errors import GoldenError
 from pipeline.core.records import GoldenCase, Header
 from pipeline.runtime.progress import progress
+from pipeline.runtime.reads import Reads
 from pipeline.sources.case import Case
 from pipeline.stages.generate.golden import as_record
-from pipeline.stages.generate.recipe import FileDigests, Recipe
+from pipeline.stages.generate.recipe import Recipe
 from pipeline.stages.generate.resources import require_disk
 from pipeline.store import GOLDEN, Writer
 
 _CASE_OVERHEAD = 5000  # about the bytes of a case's HDF5 structures, manifest entry and journal record
 
+Made = tuple[GoldenCase, Reads]  # a record, and what the user's code read to make it
+Deliver = Callable[[Made], None]
 # Computes the cases anywhere and in any order, and hands over each one's record once, from any thread.
-Computer = Callable[[Sequence[Case], Callable[[GoldenCase], None]], None]
+Computer = Callable[[Sequence[Case], Deliver], None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +50,7 @@ def generate(
     compress: bool,
 ) -> Generated:
     """`may_drop` lets the file lose cases that it holds and that are not among these."""
-    files = FileDigests()
-    recipes = {case.id: Recipe(case, files) for case in cases}
+    recipes = {case.id: Recipe(case) for case in cases}
     reading = {
         *map(Path, header.provenance.sources),
         *(source for recipe in recipes.values() for source in recipe.sources),
@@ -58,8 +60,9 @@ def generate(
     trivial: set[str] = set()
     counting = threading.Lock()
 
-    def store(record: GoldenCase) -> None:
-        writer.add(replace(record, recipe="" if record.error else recipes[record.id].text()))
+    def store(made: Made) -> None:
+        record, reads = made
+        writer.add(replace(record, recipe="" if record.error else recipes[record.id].text(reads), reads=tuple(reads)))
         sizes[record.id] = sum(tensor.nbytes for tensor in record.tensors().values())
         if record.error:
             failed[record.id] = record.error
@@ -87,18 +90,16 @@ def generate(
     )
 
 
-def _reuse(
-    case: Case, recipe: Recipe, earlier: list[dict[str, GoldenCase]], store: Callable[[GoldenCase], None]
-) -> bool:
-    for run in earlier if case.reusable and not case.error else []:
-        if (stored := run.get(case.id)) and recipe.matches(stored.recipe) and _is_whole(stored):
+def _reuse(case: Case, recipe: Recipe, earlier: list[dict[str, GoldenCase]], store: Deliver) -> bool:
+    for run in [] if case.error else earlier:
+        if (stored := run.get(case.id)) and _is_whole(stored) and recipe.matches(stored):
             try:
                 record = as_record(case, stored.inputs, stored.outputs)
                 for tensor in record.tensors().values():
                     tensor.data.verify()
             except GoldenError:  # damaged, or given a tolerance for an output that it lacks
                 continue
-            store(record)
+            store((record, Reads.now(stored.reads)))
             return True
     return False
 

@@ -7,6 +7,7 @@ import pytest
 import pipeline
 from pipeline.sources.ttk import load_cases
 from pipeline.stages.generate.golden import compute
+from pipeline.stages.generate.local import compute_users, packed
 from tests.sources.ttk.bench import GOLDEN, expected, kernel_row, values
 
 
@@ -34,16 +35,18 @@ def test_siblings_of_one_name_do_not_leak_between_plugins(bench):
     assert sys.path == path and not {"helper", "far"} & set(sys.modules)
     assert not list(bench.plugins.rglob("__pycache__"))
     [case] = bench.cases(kernel_row(op_name="double"))
-    assert {file.name for file in case.plugin_files} == {"golden.py", "helper.py", "far.py"}
+    assert {file.name for file in compute_users(packed(case))[1].files()} == {"golden.py", "helper.py", "far.py"}
 
 
-def test_a_plugin_that_loads_code_by_a_computed_path_is_never_reused(bench):
+def test_a_plugin_that_loads_code_by_a_computed_path_is_reused_until_that_changes(bench):
     bench.plugin(
         "import pathlib, sys\nsys.path.append(str(pathlib.Path(__file__).parents[1]))\nfrom above import golden"
     )
-    assert not bench.cases(kernel_row())[0].reusable
-    bench.plugin("from beside import golden")
-    assert bench.cases(kernel_row())[0].reusable
+    cases, path = bench.csv(kernel_row()), bench.folder / "golden.h5"
+    for factor, reused in ((2, ()), (2, ("case",)), (3, ())):
+        bench.write("above.py", f"def golden(x): return x * {factor}")
+        result = pipeline.gen(cases, path, plugins=bench.plugins)
+        assert (result.failed, result.reused) == ({}, reused)
 
 
 def test_a_module_that_other_code_imported_does_not_hide_a_sibling(bench, monkeypatch):

@@ -4,28 +4,22 @@ import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
 import xxhash
 
 from pipeline.core.files import require_file
-from pipeline.ops.plugins import loading
+from pipeline.runtime.neighbours import code_beside
+from pipeline.runtime.user_code import load, loading
 
 _HASHED_BYTES = 64 << 20  # a larger library counts by its size and its first part
 
 
 def load_file(path: Path) -> ModuleType:
-    """Import it as a script would run, beside its siblings, and from source: bytecode may miss a quick edit."""
     require_file(path)
-    path = path.resolve()
-    module = sys.modules["golden_kernels"] = ModuleType("golden_kernels")
-    module.__file__, module.__loader__ = str(path), SourceFileLoader(module.__name__, str(path))
-    sys.path.insert(0, str(path.parent))
-    with loading(str(path)):
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    return module
+    with loading(str(path.resolve())):
+        return load(path).module
 
 
 def loaded_files() -> set[Path]:
@@ -43,12 +37,7 @@ def loaded_files() -> set[Path]:
 
 def named_siblings(path: Path) -> list[Path]:
     """Modules and libraries beside a file that it mentions, which its functions may load only when called."""
-    text, folder = path.read_text(errors="replace"), path.resolve().parent
-    modules = set(re.findall(r"(?:import|from)\s+(\w+)", text))
-    patterns = [pattern for name in modules for pattern in (f"{name}.py", f"{name}.*so", f"{name}/**/*.py")]
-    return [
-        found for pattern in (*patterns, *re.findall(r"[\w+-][\w.+-]*\.so\b", text)) for found in folder.glob(pattern)
-    ]
+    return list(code_beside(path.resolve())[1:])
 
 
 def code_digest(files: Iterable[Path], options: object = None) -> str:
