@@ -7,6 +7,8 @@ from pipeline.core.dtypes import DType
 from pipeline.core.tensors import Tensor
 from pipeline.core.tolerance import Tolerance
 
+SIGMAS = 7  # a traced bound is this many standard deviations
+
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     pass
@@ -20,6 +22,12 @@ class Bound(Record, frozen=True, kw_only=True):
 
     relative: float = 0.0
     factors: tuple[Tensor, ...] = ()
+    # The bound is `SIGMAS` standard deviations, so the output is also tested as a whole. If it is 0, exactness is owed.
+    traced: bool = False
+    draws: float = 0.0  # how many independent errors are behind the output; 0: one for each element
+    roundoff: float = 0.0  # the coarsest rounding that the kernel may make on the way
+    origin: str = ""  # a sentence on how the limit arose
+    fallback: str = ""  # why the reference could not be traced
 
 
 class Elementwise(Record, frozen=True, kw_only=True, tag="elementwise"):
@@ -45,19 +53,46 @@ class TopK(Record, frozen=True, kw_only=True, tag="topk"):
     band_floor: Tensor  # float [...]: the lowest value that a key in the band may have, before output rounding
 
 
+class Unjudged(Record, frozen=True, kw_only=True, tag="unjudged"):
+    """An output without a golden. Reports name it, and a kernel may leave it out."""
+
+    why: str
+
+
+class Gather(Record, frozen=True, kw_only=True):
+    """Indices into the input `source` along `axis`. What they pick must equal the kernel's own output `values`.
+
+    Without `values`, it must equal what the expected indices pick.
+    """
+
+    source: str
+    axis: int
+    values: str | None = None
+
+
+class Scoring(Record, frozen=True, kw_only=True):
+    """What the standard `cann-bench` needs beside the expected values."""
+
+    native: Tensor | None = None  # the reference's result in the case's own dtypes
+    threshold: float | None = None  # the task's own, for this output's dtype
+    compared: bool = True
+    gather: Gather | None = None
+
+
 class Output(Record, frozen=True, kw_only=True):
     """One output: what the kernel must give, and how to judge it. A list `y` is the outputs `y/0`, `y/1`, ..."""
 
     dtype: DType
     shape: tuple[int, ...]
-    judge: Elementwise | Exact | TopK
-    expected: Tensor | None = None  # left out of a file of inputs only
+    judge: Elementwise | Exact | TopK | Unjudged
+    expected: Tensor | None = None  # left out of a file of inputs only, and if `Unjudged`
     axes: tuple[str, ...] = ()  # one name per axis, or none
     tiles: dict[str, tuple[int, ...]] = {}  # by axis name: the tile sizes along it
     edges: dict[str, tuple[int, ...]] = {}  # by axis name: where each batch or group along it ends
     overwrites: str | None = None  # the input (flat name) that holds this output afterwards
     tolerance: Tolerance = Tolerance()
     vendor: Tolerance | None = None  # the fixed tolerance of the vendor's own test
+    scoring: Scoring | None = None
 
     def tensors(self, name: str) -> dict[str, Tensor]:
         judge = self.judge
@@ -66,5 +101,7 @@ class Output(Record, frozen=True, kw_only=True):
             parts = {f"bound_{i}": factor for i, factor in enumerate(judge.bound.factors)}
         elif isinstance(judge, TopK):
             parts = msgspec.structs.asdict(judge)
+        if self.scoring and self.scoring.native:
+            parts["native"] = self.scoring.native
         expected = {f"expected/{name}": self.expected} if self.expected else {}
         return expected | {f"judge/{name}/{part}": tensor for part, tensor in parts.items()}

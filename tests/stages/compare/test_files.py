@@ -145,7 +145,7 @@ def virtual(group):
 
 DATA = VALUES.astype("f4")
 EDITS = {
-    "newer than this release": lambda file: file.attrs.__setitem__("format_version", 2),
+    "newer than this release": lambda file: file.attrs.__setitem__("format_version", 99),
     "not one of npu-golden's": lambda file: file.attrs.__delitem__("kind"),
     "fixed-length string": lambda file: file.attrs.__setitem__("provenance", "variable"),
     "cases does not match its digest": lambda file: file.attrs.__setitem__("plan", np.bytes_('{"cases":[]}')),
