@@ -2,6 +2,7 @@
 
 import click
 
+from scripts.tolerance_study.judging import print_list, share
 from scripts.tolerance_study.runs import FAULTS
 from scripts.tolerance_study.study import DECLARED, JUDGES, LEGAL, Findings, run_study
 
@@ -19,31 +20,21 @@ def main(seed: int, runs: int, cuda: bool, details: bool) -> None:
     rows = {"**Right kernels**": [LEGAL], "**All faults**": counted} | {name: [name] for name in counted}
     for title, names in (rows | {DECLARED: [DECLARED]}).items():
         runs = sum(findings.runs[name] for name in names)
-        shares = [_share(sum(findings.failed[name, judge] for name in names), runs) for judge in JUDGES]
+        shares = [share(sum(findings.failed[name, judge] for name in names), runs) for judge in JUDGES]
         click.echo(f"| {title} | {runs:,} | {' | '.join(shares)} | {_diagnosed(findings, names)} |")
 
     others = ", ".join(f"{fault.name} {_diagnosed(findings, [fault.name])}" for fault in FAULTS if not fault.counted)
     click.echo(f"\n{findings.cases:,} cases. Diagnosis of further faults: {others}.")
     click.echo(f"Worst error over limit of a right kernel with 32-bit outputs: {findings.worst_legal:.2f}")
-    _list("Right kernels that auto failed", findings.false_failures, shown=True)
-    _list("Missed at 8 or more times the worst right kernel's error", findings.missed_though_clear, shown=True)
-    _list(f"Missed ({findings.hidden} of them err no more than a right kernel)", findings.missed, shown=details)
-    _list("Misdiagnosed, or not diagnosed", findings.misdiagnosed, shown=details)
+    print_list("Right kernels that auto failed", findings.false_failures)
+    print_list("Missed at 8 or more times the worst right kernel's error", findings.missed_though_clear)
+    print_list(f"Missed ({findings.hidden} of them err no more than a right kernel)", findings.missed, shown=details)
+    print_list("Misdiagnosed, or not diagnosed", findings.misdiagnosed, shown=details)
     raise SystemExit(bool(findings.false_failures))
 
 
-def _share(part: int, whole: int) -> str:
-    if not whole:
-        return "-"
-    return f"{100 * part // whole}%" if part in (0, whole) else f"{100 * part / whole:.2f}%"
-
-
 def _diagnosed(findings: Findings, names: list[str]) -> str:
-    return _share(sum(findings.diagnosed[name] for name in names), sum(findings.diagnosable[name] for name in names))
-
-
-def _list(title: str, lines: list[str], *, shown: bool) -> None:
-    click.echo("\n  ".join([f"{title}: {len(lines)}", *(lines if shown else ())]))
+    return share(sum(findings.diagnosed[name] for name in names), sum(findings.diagnosable[name] for name in names))
 
 
 main()

@@ -15,6 +15,7 @@ from pipeline.core.tolerance import Tolerance
 from pipeline.stages.compare.case import judge_case
 from pipeline.stages.compare.rules import Rules
 from scripts.tolerance_study.cases import Trial, make_trial
+from scripts.tolerance_study.judging import passed, ratio
 from scripts.tolerance_study.kernels import scores
 from scripts.tolerance_study.runs import Fault, Outputs, faulty_runs, legal_runs
 
@@ -57,9 +58,9 @@ def _run_trial(trial: Trial, device: str, findings: Findings) -> None:
     for name, outputs in legal_runs(case, device):
         results = _judge(case, outputs, LEGAL, findings)
         right_answers.append(answer_of(outputs))
-        worst_legal = max(worst_legal, _ratio(results))
-        if not _passed(results):
-            findings.false_failures.append(f"{name}, ratio {_ratio(results):.3g}: {trial}")
+        worst_legal = max(worst_legal, ratio(results))
+        if not passed(results):
+            findings.false_failures.append(f"{name}, ratio {ratio(results):.3g}: {trial}")
     if all(output.dtype.real.bits == 32 for output in case.outputs.values()):
         findings.worst_legal = max(findings.worst_legal, worst_legal)
 
@@ -71,13 +72,13 @@ def _run_trial(trial: Trial, device: str, findings: Findings) -> None:
         results = _judge(case, outputs, DECLARED if declared else fault.name, findings)
         if declared:
             continue
-        if not _passed(results):
+        if not passed(results):
             _check_diagnosis(trial, fault, outputs, findings)
         elif fault.counted:
-            miss = f"{fault.name}, ratio {_ratio(results):.3g}, legal {worst_legal:.3g}: {trial}"
+            miss = f"{fault.name}, ratio {ratio(results):.3g}, legal {worst_legal:.3g}: {trial}"
             findings.missed.append(miss)
-            findings.hidden += _ratio(results) <= worst_legal
-            if _ratio(results) >= 8 * worst_legal and _ratio(results) > 0:
+            findings.hidden += ratio(results) <= worst_legal
+            if ratio(results) >= 8 * worst_legal and ratio(results) > 0:
                 findings.missed_though_clear.append(miss)
 
 
@@ -88,7 +89,7 @@ def _judge(case: GoldenCase, outputs: Outputs, row: str, findings: Findings) -> 
         if judge != "assert_close"
     }
     findings.runs[row] += 1
-    findings.failed.update((row, judge) for judge, result in results.items() if not _passed(result))
+    findings.failed.update((row, judge) for judge, result in results.items() if not passed(result))
     findings.failed[row, "assert_close"] += not _assert_close_passes(case, outputs)
     return results["auto"]
 
@@ -151,11 +152,3 @@ def _check_diagnosis(trial: Trial, fault: Fault, outputs: Outputs, findings: Fin
 
 def _is_float(result: OutputResult) -> bool:
     return not result.dtype.startswith("int")
-
-
-def _passed(results: dict[str, OutputResult]) -> bool:
-    return all(result.passed for result in results.values())
-
-
-def _ratio(results: dict[str, OutputResult]) -> float:
-    return max(result.tolerance_used or 0.0 for result in results.values())

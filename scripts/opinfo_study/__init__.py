@@ -1,0 +1,1 @@
+"""How `auto` does on PyTorch's own operator samples, with its CPU kernels. See docs/tolerances.md."""
