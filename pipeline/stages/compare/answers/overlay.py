@@ -47,13 +47,17 @@ def blanked(output: Output, actual: Tensor, bitmap: Array) -> tuple[Output, Tens
 
     def blanker(dtype: DType) -> Change:
         def blank(bits: Array, start: int) -> None:
-            flags = np.unpackbits(bitmap[start // 8 : (start + len(bits) + 7) // 8], bitorder="little")
-            bits[flags[start % 8 :][: len(bits)].view(bool)] = cast(zero, dtype)
+            bits[unjudged_flags(bitmap, start, start + len(bits))] = cast(zero, dtype)
 
         return blank
 
     expected, actual = (_changed(side, blanker(side.dtype)) for side in (output.expected, actual))
     return replace(output, expected=expected), actual, int(_BITS_SET[bitmap].sum(dtype=np.int64))
+
+
+def unjudged_flags(bitmap: Array, start: int, stop: int) -> Array:
+    flags = np.unpackbits(bitmap[start // 8 : (stop + 7) // 8], bitorder="little")
+    return flags[start % 8 :][: stop - start].view(bool)
 
 
 def _writer(positions: Array, values: Array) -> Change:
