@@ -46,6 +46,7 @@ class GoldenCase(Record, frozen=True, kw_only=True):
     stress: str = ""  # the kind of stress that made this case from another
     compare_hook: bool = False  # a plugin has its own comparison for this case
     cells: dict[str, str] = {}  # the case as it was written, for that hook
+    test: str = ""  # the pytest node that made it, which is also how to run it again
     cost: float = 0.0  # relative work, for balancing shards
     recipe: str = ""  # digest of all that made this case, for reuse
     reads: tuple[tuple[str, str], ...] = ()  # what its user's code asked of the machine, by kind and name, for reuse
