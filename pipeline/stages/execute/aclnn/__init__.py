@@ -1,0 +1,1 @@
+"""Call an aclnn operator from its header alone. Only `call` imports torch."""
