@@ -6,6 +6,7 @@ from pipeline.core.tensors import Tensor
 from pipeline.core.tolerance import Tolerance
 from pipeline.numerics.outputs import fixed, make_bound, make_output
 from pipeline.numerics.top_keys import TopKeys
+from pipeline.ops.checking import at_least, default, one_of
 from pipeline.ops.inputs import Constant, Input, Normal, Uniform
 from pipeline.ops.operator import Operator
 
@@ -20,7 +21,10 @@ __all__ = [
     "Tolerance",
     "TopKeys",
     "Uniform",
+    "at_least",
+    "default",
     "fixed",
     "make_bound",
     "make_output",
+    "one_of",
 ]

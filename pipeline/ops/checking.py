@@ -40,9 +40,10 @@ def at_least(operator: object, least: int, *names: str) -> None:
             raise FieldError(name, f"must be at least {least}, got {min(members)}")
 
 
-def one_of(operator: object, name: str, *dtypes: DType) -> None:
-    if (dtype := getattr(operator, name)) not in dtypes:
-        raise FieldError(name, f"expected {' or '.join(choice.name for choice in dtypes)}, got {dtype.name}")
+def one_of(operator: object, name: str, *dtypes: DType | str) -> None:
+    choices = list(map(get_dtype, dtypes))
+    if (dtype := getattr(operator, name)) not in choices:
+        raise FieldError(name, f"expected {' or '.join(choice.name for choice in choices)}, got {dtype.name}")
 
 
 def default(operator: object, name: str, value: object) -> None:
