@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
-from pipeline.api.paths import Paths, as_paths
+from pipeline.api.paths import Paths, as_paths, refuse_empty
 from pipeline.core.chips import parse_chip
 from pipeline.core.errors import GoldenError
 from pipeline.core.hooks import CompareHook, Hooked, HookError
@@ -40,6 +40,8 @@ def compare(
     plugins: Paths = (),
 ) -> Comparison:
     """Judge outputs files against a golden file. Raises `GoldenError` if that cannot be done."""
+    refuse_empty(standard=standard, baseline=baseline, known_failures=known_failures, previous=previous)
+    refuse_empty(**{"--expect-chips": _words(expect_chips), "--require-label": [*(require_labels or {}).values()]})
     rules = stated_rules(
         standard, rtol=rtol, atol=atol, share=share, overflow=overflow, subnormals=subnormals, baseline=baseline
     )
@@ -92,4 +94,4 @@ def plugin_hook(plugins: Sequence[Path], opened: ExitStack) -> CompareHook:
 
 def _words(stated: str | Collection[str]) -> list[str]:
     texts = [stated] if isinstance(stated, str) else stated
-    return [word.strip() for text in texts for word in str(text).split(",") if word.strip()]
+    return [word.strip() for text in texts for word in str(text).split(",")]

@@ -14,7 +14,7 @@ from pipeline.core.provenance import provenance
 from pipeline.core.records import Header, Plan
 from pipeline.core.selection import EVERYTHING, Selection
 from pipeline.runtime.progress import progress
-from pipeline.store import GOLDEN, OUTPUTS, Reader, Writer
+from pipeline.store import GOLDEN, OUTPUTS, Reader, Writer, aside_on_failure
 from pipeline.store.raw.exporting import Exported, export_cases
 from pipeline.store.raw.files import Format
 from pipeline.store.raw.importing import Export, Imported
@@ -51,16 +51,15 @@ def import_(
 ) -> Imported:
     """Make an outputs file from what a harness wrote into an export. Only the caller can say where it ran.
 
-    Files that an earlier import has read are errors, since they may be yesterday's, unless `again` is set.
+    Bytes that an earlier import has read are errors unless they were written anew, or `again` is set.
     """
-    with Writer(output, OUTPUTS, reading=[golden], compress=compress) as writer:
-        try:
-            ran_on = _chip(backend, chip)
-            with Reader(golden, GOLDEN) as reader:
-                found = Export(Path(folder), reader, again=again)
-        except GoldenError:
-            writer.move_aside()  # yesterday's results must not stay under today's name
-            raise
+    with (
+        aside_on_failure(output, reading=[golden]),
+        Writer(output, OUTPUTS, reading=[golden], compress=compress) as writer,
+    ):
+        ran_on = _chip(backend, chip)
+        with Reader(golden, GOLDEN) as reader:
+            found = Export(Path(folder), reader, again=again)
         exported = [case for case in reader.cases.values() if case.id in found.cases]
         cases = select.apply(exported)
         plan = Plan(cases=tuple(case.id for case in cases))
@@ -74,7 +73,12 @@ def import_(
         device = f"{ran_on}, as stated at import"
         stated = {str(key): str(value) for key, value in (labels or {}).items()}
         made = provenance(
-            sources=(str(golden), str(folder)), backend=backend, chip=ran_on, device=device, labels=stated
+            sources=(str(golden), str(folder)),
+            backend=backend,
+            chip=ran_on,
+            device=device,
+            labels=stated,
+            imported=True,
         )
         if oldest := found.oldest_output(cases):  # a file is as old as its oldest result
             made = structs.replace(

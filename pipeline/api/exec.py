@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from pipeline.api.paths import Paths, as_paths
+from pipeline.api.paths import Paths, as_paths, refuse_empty
 from pipeline.core.selection import EVERYTHING, Selection
 from pipeline.stages.execute.messages import Setup
 from pipeline.stages.execute.schedule import Indices
 from pipeline.stages.execute.stage import Execution, execute
+from pipeline.store import aside_on_failure
 
 
 def exec(
@@ -27,33 +28,38 @@ def exec(
     plugins: Paths = (),
     shard: tuple[int, int] | None = None,
     force: bool = False,
+    keep_others: bool = False,
     compress: bool = False,
     ray: str | None = None,
 ) -> Execution:
     """Run each selected case once to warm up and `repeat` times more, and write what came of it to `output`.
 
     A kernel that raises, crashes or takes more than `timeout` seconds over one launch is a result, not an exception.
+    With `keep_others`, the earlier results of unselected cases stay in the file, marked stale if the code has changed.
     """
-    setup = Setup(
-        backend=backend,
-        kernels=Path(kernels) if kernels else None,
-        plugins=as_paths(plugins),
-        timeout=timeout,
-        repeat=repeat,
-        ignore_limits=ignore_limits,
-        in_process=in_process,
-    )
-    stated = {str(key): str(value) for key, value in (labels or {}).items()}
-    return execute(
-        Path(golden),
-        Path(output),
-        setup,
-        devices=devices,
-        ray=ray,
-        select=select,
-        shard=shard,
-        labels=stated,
-        resume=resume,
-        force=force,
-        compress=compress,
-    )
+    with aside_on_failure(output, reading=[golden], resuming=resume):
+        refuse_empty(kernels=kernels, ray=ray)
+        setup = Setup(
+            backend=backend,
+            kernels=Path(kernels) if kernels else None,
+            plugins=as_paths(plugins),
+            timeout=timeout,
+            repeat=repeat,
+            ignore_limits=ignore_limits,
+            in_process=in_process,
+        )
+        stated = {str(key): str(value) for key, value in (labels or {}).items()}
+        return execute(
+            Path(golden),
+            Path(output),
+            setup,
+            devices=devices,
+            ray=ray,
+            select=select,
+            shard=shard,
+            labels=stated,
+            resume=resume,
+            force=force,
+            keep_others=keep_others,
+            compress=compress,
+        )

@@ -12,7 +12,7 @@ from pipeline.api.paths import Paths, as_paths
 from pipeline.core.errors import GoldenError
 from pipeline.core.records import Provenance
 from pipeline.core.selection import EVERYTHING, Selection, ids_digest
-from pipeline.store import OUTPUTS, Reader, Writer, kind_of
+from pipeline.store import OUTPUTS, Reader, Writer, aside_on_failure, kind_of
 from pipeline.store.cases import copy, selected
 
 # One file has one origin, so joining these would put a false name on some of its results.
@@ -34,18 +34,19 @@ def merge(
     compress: bool = False,
 ) -> Merged:
     """Join all shards of one golden or outputs file. Raises `GoldenError` unless they make exactly one whole."""
-    if not (paths := as_paths(shards)):
-        raise GoldenError("there is no shard to merge")
-    kind = kind_of(paths[0])
-    if odd := next((path for path in paths if kind_of(path) is not kind), None):
-        raise GoldenError(f"{paths[0]} is {kind.phrase}, but {odd} is {kind_of(odd).phrase}")
-    with ExitStack() as opened:
+    paths = as_paths(shards)
+    with aside_on_failure(output, reading=paths), ExitStack() as opened:
+        if not paths:
+            raise GoldenError("there is no shard to merge")
+        kind = kind_of(paths[0])
+        if odd := next((path for path in paths if kind_of(path) is not kind), None):
+            raise GoldenError(f"{paths[0]} is {kind.phrase}, but {odd} is {kind_of(odd).phrase}")
         files = [opened.enter_context(Reader(path, kind)) for path in paths]
         _require_one_origin(files, _MUST_AGREE | ({"versions": "versions"} if kind is OUTPUTS else {}))
         _require_whole(files)
         cases = selected(dict(sorted(item for file in files for item in file.cases.items())), select)
         writer = opened.enter_context(Writer(output, kind, reading=paths, compress=compress))
-        if select and not force:
+        if not force:
             writer.refuse_to_drop(cases)
         copy(writer, _joined([file.header.provenance for file in files]), cases.values())
         writer.commit()

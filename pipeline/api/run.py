@@ -11,11 +11,13 @@ from pipeline.api.gen import gen
 from pipeline.api.paths import Paths, as_paths
 from pipeline.core.errors import GoldenError, unknown
 from pipeline.core.results import Comparison
+from pipeline.core.selection import Selection
 from pipeline.stages.compare.rules import stated_rules
 from pipeline.stages.execute.stage import Execution
 from pipeline.stages.generate.stage import Generated
+from pipeline.store import set_aside
 
-_OWN_ARGUMENTS = {"suites", "golden", "output", "outputs", "dry_run"}
+_OWN_ARGUMENTS = {"suites", "golden", "output", "outputs", "dry_run", "keep_others"}
 
 
 def run(
@@ -31,16 +33,25 @@ def run(
     """All three stages, through `folder`/golden.h5 and `folder`/outputs.h5.
 
     `options` are the keywords of `gen`, `exec` and `compare`. Asking for the cpu or cuda backend also allows it.
+    `timeout` is for a launch. A filtered run keeps the folder's other cases, unless `force` is set.
     """
+    golden, outputs = Path(folder) / "golden.h5", Path(folder) / "outputs.h5"
+    # Now, since `gen` may fail or be killed.
+    set_aside(outputs, resuming=bool(options.get("resume")))
     options |= {"backend": backend, "plugins": as_paths(plugins)}
     known = {name for stage in (gen, exec, compare) for name in inspect.signature(stage).parameters} - _OWN_ARGUMENTS
     for name in options.keys() - known:
         raise GoldenError(unknown("option", name, sorted(known)))
     stated_rules(**_taken_by(stated_rules, options, "rtol", "atol", "share"))  # before any time is spent
 
-    golden, outputs = Path(folder) / "golden.h5", Path(folder) / "outputs.h5"
-    after_gen(gen(suites, golden, **_taken_by(gen, options)))
+    filtered = options.get("select") or options.get("max_size")
+    options["keep_others"] = bool(filtered) and not (options.get("force") or options.get("shard"))
+    generated = gen(
+        suites, golden, **{name: value for name, value in _taken_by(gen, options).items() if name != "timeout"}
+    )
+    after_gen(generated)
     options.pop("shard", None)  # the golden file is that shard already
+    options["select"] = Selection(patterns=tuple(generated.sizes) if filtered else ())
     after_exec(exec(golden, outputs, **_taken_by(exec, options)))
     return compare(golden, outputs, **_taken_by(compare, options | {"allow_backends": [backend]}))
 

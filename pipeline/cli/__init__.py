@@ -8,20 +8,43 @@ from typing import Any
 import click
 
 import pipeline
-from pipeline.cli import audit, compare, doctor, exchange, exec, extract, gen, merge, run, show, streams
+from pipeline.cli import audit, compare, doctor, exchange, exec, extract, gen, merge, run, show, streams, usage
 from pipeline.core.errors import GoldenError
+from pipeline.report.paths import RefusedPath
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **settings: Any) -> Any:
+        with streams.harmless():
+            return super().main(*args, **settings)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        name, command, words = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            ctx.obj = command, tuple(words)
+            usage.require_values(command, words)
+        return name, command, words
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            return self._invoke(ctx)
         except (GoldenError, OSError, MemoryError) as error:
             streams.say((f"error: {line}" for line in (str(error) or type(error).__name__).split("\n")), err=True)
             sys.exit(2)
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
             sys.exit(130)
+
+    def _invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.UsageError, RefusedPath) as error:
+            if ctx.obj:
+                command, words = ctx.obj
+                usage.abandon(
+                    command, words, error.format_message() if isinstance(error, click.UsageError) else str(error)
+                )
+            raise
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -38,7 +61,6 @@ def main() -> None:
 
     Exit status: 0 done and passed, 1 something failed, 2 the job could not be done.
     """
-    streams.make_forgiving()
     # Imports and case records make many objects and little garbage. Looking for it would cost a tenth of a short run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

@@ -7,12 +7,11 @@ import click
 
 import pipeline
 from pipeline.cli.options import PATH, common, pairs, together
-from pipeline.core.errors import GoldenError
 
 if TYPE_CHECKING:
     from pipeline.core.results import Comparison
 
-_FORMATS = {
+FORMATS = {
     "json": "Write the result as JSON.",
     "junit": "Write JUnit XML, one test per case.",
     "markdown": "Write a summary in Markdown.",
@@ -49,7 +48,7 @@ options = together(
     pairs("--require-label", "require_labels", help="Refuse outputs without this label."),
     click.option("--known-failures", type=PATH, help="A file of case ids whose failure is excused, with reasons."),
     click.option("--previous", type=PATH, help="An earlier --json report, to show what changed."),
-    *(click.option(f"--{name}", type=PATH, help=text) for name, text in _FORMATS.items()),
+    *(click.option(f"--{name}", type=PATH, help=text) for name, text in FORMATS.items()),
     click.option("-v", "--verbose", is_flag=True, help="Show every case in full."),
 )
 
@@ -74,19 +73,13 @@ def command(golden: Path, outputs: tuple[Path, ...], **given: Any) -> None:
 
 def report(job: Callable[..., "Comparison"], inputs: Iterable[Path], *, verbose: bool, **given: Any) -> NoReturn:
     """Do a job that ends in a comparison. Its reports are written even if it cannot be done."""
-    from pipeline.core.results import Comparison
-    from pipeline.report import check_paths, discard_earlier, write_reports
+    from pipeline.report import reporting, write_reports
     from pipeline.report.terminal import render
 
-    paths = {name: given.pop(name) for name in _FORMATS}
+    paths = {name: given.pop(name) for name in FORMATS}
     reading = [*inputs, *given["plugins"], *filter(None, (given["baseline"], given["known_failures"]))]
-    check_paths(paths.values(), reading)
-    discard_earlier(paths.values(), keep=given["previous"])
-    try:
+    with reporting(paths, reading=reading, previous=given["previous"]):
         comparison = job(**given)
-    except (GoldenError, OSError, MemoryError, KeyboardInterrupt) as error:
-        write_reports(Comparison(cases=[], problems=[str(error) or type(error).__name__]), **paths, reading=reading)
-        raise
     write_reports(comparison, **paths, reading=reading)
     color = bool(sys.stdout and sys.stdout.isatty())
     click.echo(render(comparison, color=color, verbose=verbose))

@@ -36,8 +36,8 @@ def common(command: Command) -> Command:
 def _pairs(ctx: click.Context, param: click.Parameter, stated: tuple[str, ...]) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for text in stated:
-        key, equals, value = text.partition("=")
-        if not key or not equals:
+        key, _, value = text.partition("=")
+        if not key or not value:
             raise click.BadParameter(f"expected KEY=VALUE, got {text!r}")
         if pairs.setdefault(key, value) != value:
             raise click.BadParameter(f"{key!r} is given two values")
@@ -62,6 +62,6 @@ def output(help: str) -> Decorator:
 
 
 shard = click.option("--shard", metavar="I/N", callback=_shard, help="Only the I-th of N balanced parts, from 1.")
-force = click.option("--force", is_flag=True, help="Let a filtered run replace a file that holds other cases.")
+force = click.option("--force", is_flag=True, help="Replace a file that holds other cases, and drop them.")
 compress = click.option("--compress", is_flag=True, help="Write with shuffle and gzip, which stock HDF5 reads.")
 ray = click.option("--ray", metavar="ADDRESS", help="Spread the cases over this Ray cluster.")

@@ -1,18 +1,19 @@
 """One `Comparison`, in every format. A format's module loads only when it is asked for."""
 
-import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.core.errors import GoldenError
-from pipeline.core.files import replacing
+from pipeline.report.paths import check_paths as check_paths
+from pipeline.report.paths import discard, identity, write
 
 if TYPE_CHECKING:
     from pipeline.core.results import Comparison
 
-_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_Paths = Mapping[str, Path | None]  # by format
 
 
 def write_reports(
@@ -25,55 +26,44 @@ def write_reports(
     html: Path | str | None = None,
     reading: Iterable[Path | str] = (),
 ) -> None:
-    """Write each report whose path is given, but never over a file in `reading`."""
+    """Write each report whose path is given: over an earlier report, but no other file, nor one in `reading`."""
     paths = {"json": json, "junit": junit, "markdown": markdown, "csv": csv, "html": html}
     check_paths(paths.values(), reading)
     for name, path in paths.items():
         if path is not None:
-            report = import_module(f"pipeline.report.{name}").render(comparison)
-            try:
-                _write(Path(path), report.encode())
-            except OSError as error:
-                raise GoldenError(f"cannot write {path}: {error.strerror}") from None
+            write(Path(path), import_module(f"pipeline.report.{name}").render(comparison).encode())
 
 
-def check_paths(paths: Iterable[Path | str | None], reading: Iterable[Path | str] = ()) -> None:
-    """Refuse a report path that would cost the user a file, or that cannot be written."""
-    inputs, taken = {_identity(Path(source)) for source in reading}, set()
-    for path in (Path(path) for path in paths if path is not None):
-        identity = _identity(path)
-        if identity in inputs:
-            raise GoldenError(f"refusing to write a report to {path}: it is also an input of this command")
-        if identity in taken:
-            raise GoldenError(f"{path} is given for two reports")
-        if path.is_dir():
-            raise GoldenError(f"cannot write a report to {path}: it is a folder")
-        nearest = next(place for place in (path, *path.parents) if place.exists())
-        if not (os.access(nearest, os.W_OK) and (nearest == path or nearest.is_dir())):
-            raise GoldenError(f"cannot write {path}: {nearest} is not a writable folder or file")
-        if path.is_file():
-            with path.open("rb") as file:
-                if file.read(len(_HDF5_SIGNATURE)) == _HDF5_SIGNATURE:
-                    raise GoldenError(f"refusing to replace {path}, an HDF5 file, with a report")
-        taken.add(identity)
+@contextmanager
+def reporting(paths: _Paths, *, reading: Iterable[Path], previous: Path | None) -> Iterator[None]:
+    """Around a job that ends in `write_reports`. Earlier reports go first; if the job fails, the new ones say why."""
+    reading = list(reading)
+    check_paths(paths.values(), reading)
+    check_paths([path for name, path in paths.items() if name != "json"], filter(None, [previous]))
+    for path in _replaceable(paths, reading, previous).values():
+        discard(path)
+    try:
+        yield
+    except (Exception, KeyboardInterrupt) as error:
+        report_failure(str(error) or type(error).__name__, paths, reading=reading, previous=previous)
+        raise
 
 
-def discard_earlier(paths: Iterable[Path | None], *, keep: Path | None) -> None:
-    """So that a killed job does not leave yesterday's verdict under today's name."""
-    for path in filter(None, paths):
-        if path.is_file() and not path.is_symlink() and not (keep and _identity(keep) == _identity(path)):
-            path.unlink()
+def report_failure(cause: str, paths: _Paths, *, reading: Iterable[Path], previous: Path | None) -> None:
+    """Write every report that may be written, with the cause as its content."""
+    from pipeline.core.results import Comparison
+
+    for name, path in _replaceable(paths, list(reading), previous).items():
+        with suppress(GoldenError):  # the first error is the one to tell
+            write_reports(Comparison(cases=[], problems=[cause]), **{name: path})  # type: ignore[arg-type]
 
 
-def _identity(path: Path) -> object:
-    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else os.path.realpath(path)
-
-
-def _write(path: Path, report: bytes) -> None:
-    """A report under its final name is whole. Links and devices, such as /dev/stdout, are written through."""
-    if path.is_symlink() or (path.exists() and not path.is_file()):
-        path.write_bytes(report)
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as file:
-        file.write(report)
+def _replaceable(paths: _Paths, reading: list[Path], previous: Path | None) -> dict[str, Path]:
+    """Only a verdict may replace the `previous` report, or the next run would have none to go by."""
+    found = {}
+    for name, path in paths.items():
+        if path and not (previous and identity(previous) == identity(path)):
+            with suppress(GoldenError):
+                check_paths([path], reading)
+                found[name] = path
+    return found

@@ -6,6 +6,7 @@ from pipeline.core.notation import counted
 from pipeline.core.results import CaseResult, Mismatch, OutputResult
 from pipeline.report import phrases, shell
 from pipeline.report.columns import table, tail, wrap
+from pipeline.report.frames import own_frames
 
 _LABEL = 13
 
@@ -22,6 +23,7 @@ def describe(case: CaseResult, *, full: bool = False) -> list[str]:
         *_fact("kernel", ", ".join(filter(None, (case.kernel, phrases.kernel_time(case))))),
         *(line for name, output in shown for line in _output(name, output, None if full else 3)),
         *_fact("", f"and {counted(len(outputs) - len(shown), 'more output')}" * (shown != outputs)),
+        *(line for frame in own_frames(case.log)[: None if full else 2] for line in _fact("your code", frame)),
         *_log("log", case.log, 40 if full else 6),
         *_log("device log", case.device_log, 40 if full else 6),
         *(["  rerun", f"    {shell.one_line(case.rerun)}"] if case.rerun else []),
@@ -53,7 +55,6 @@ def _mismatches(lists: dict[str, list[Mismatch]]) -> Iterator[str]:
 
 
 def _log(label: str, log: str, most: int) -> Iterator[str]:
-    # The bar keeps a CI system from taking a line of the log for a command of its own.
     if lines := tail(log, most):
         yield f"  {label}"
         yield from (part for line in lines for part in wrap(line, "    | ", most=3))

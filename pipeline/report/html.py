@@ -13,22 +13,26 @@ from pipeline.core.notation import number, printable
 from pipeline.core.results import CaseResult, Comparison, ErrorMap, OutputResult, Status, target_of
 from pipeline.report import order, phrases, shell, terminal
 from pipeline.report.columns import clip, tail
+from pipeline.report.frames import own_frames
+from pipeline.report.patterns import patterns
 
 # A heat map's cell is one byte: 0 for no error, else the ratio to the limit, rounded up to a step of an octave.
 _STEPS_PER_OCTAVE, _LEVEL_OF_LIMIT = 8, 80
-_LOG_LINES, _LOG_CHARS = 200, 8000
+_LOG_LINES, _LOG_CHARS, _PASS_LOG_CHARS = 200, 8000, 300
 _DESCRIPTION_COLUMNS = 4000
 _MOST_REMARKS = 50
+_SCRIPTS = ("dom.js", "charts.js", "detail.js", "filters.js", "overview.js", "table.js")
 
 
 def render(comparison: Comparison) -> str:
     page = files("pipeline.report") / "page"
-    script = "\n".join((page / name).read_text("utf-8") for name in ("dom.js", "charts.js", "detail.js", "table.js"))
+    script = "\n".join((page / name).read_text("utf-8") for name in _SCRIPTS)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {"printable": printable, "origin": phrases.origin, "pairs": phrases.pairs}
     return environment.from_string((page / "page.html").read_text("utf-8")).render(
         comparison=comparison,
         counts=phrases.counts(comparison),
+        scope=phrases.scope(comparison),
         most=_MOST_REMARKS,
         plain=terminal.render(comparison, color=False),
         style=(page / "page.css").read_text("utf-8"),
@@ -60,6 +64,7 @@ class _Data:
             "mismatchColumns": phrases.MISMATCH_COLUMNS,
             "levels": {"perOctave": _STEPS_PER_OCTAVE, "limit": _LEVEL_OF_LIMIT},
             "rows": rows,
+            "patterns": [list(map(printable, pattern)) for pattern in patterns(self._comparison)],
             "shared": list(map(printable, self._shared)),
         }
 
@@ -83,9 +88,14 @@ class _Data:
             phrases.kernel_time(case),
             case.device,
             self._origins.get(case.file, case.file),
+            order.cause(case) if case.blocking else "",
+            getattr(case, "stress", ""),
         )
         used = order.tolerance_used(case)
-        logs = {"Kernel log": case.log, "Device log": case.device_log} if case.status is not Status.PASS else {}
+        logs = {"Your code, innermost call first": "\n".join(own_frames(case.log))}
+        logs |= {"Kernel log": case.log, "Device log": case.device_log}
+        # Enough to search by, without thousands of passes swelling the page.
+        most = _PASS_LOG_CHARS if case.status is Status.PASS else _LOG_CHARS
         return [
             list(map(self._share, texts)),
             _sortable(used, phrases.share(used)),
@@ -94,7 +104,7 @@ class _Data:
             self._share_words(phrases.pairs(case.params)),
             self._share_words(shell.one_line(case.rerun)),
             [[change.kind.replace("_", " "), printable(change.message)] for change in changes],
-            [[title, "\n".join(tail(log[-_LOG_CHARS:], _LOG_LINES))] for title, log in logs.items() if log.strip()],
+            [[title, "\n".join(tail(log[-most:], _LOG_LINES))] for title, log in logs.items() if log.strip()],
         ]
 
     def _output(self, name: str, output: OutputResult) -> list[Any]:
@@ -113,6 +123,7 @@ class _Data:
             list(map(self._share, texts)),
             output.passed,
             [statistics.get(label, "") for label in phrases.STATISTICS.values()],
+            [],
             *([evidence] if any(evidence.values()) else []),
         ]
 
@@ -138,7 +149,7 @@ def _heat_map(error_map: ErrorMap) -> dict[str, Any]:
     with np.errstate(divide="ignore"):
         levels = np.clip(np.ceil(np.log2(ratios) * _STEPS_PER_OCTAVE) + _LEVEL_OF_LIMIT, 1, 255)
     return {
-        "down": [printable(" × ".join(error_map.row_axes)), error_map.rows, error_map.row_step],
-        "across": [printable(error_map.column_axis), error_map.columns, error_map.column_step],
+        "down": [printable(" × ".join(error_map.row_axes)), error_map.rows, error_map.row_step, []],
+        "across": [printable(error_map.column_axis), error_map.columns, error_map.column_step, []],
         "levels": np.where(ratios > 0, levels, 0).astype(np.uint8).tobytes(),  # base64, in JSON
     }

@@ -11,8 +11,10 @@ from pipeline.core.results import CaseResult, Comparison, Status, target_of
 from pipeline.report import order, phrases
 from pipeline.report.columns import clip
 from pipeline.report.detail import describe
+from pipeline.report.logs import inert
+from pipeline.report.patterns import patterns
 
-# The sections' budgets add up to 54 kB, which leaves room for headings within 60.
+# The sections' budgets add up to 56 kB, which leaves room for headings within 60.
 _KB = 1000
 
 
@@ -27,6 +29,12 @@ def render(comparison: Comparison) -> str:
         f"## {mark} {comparison.verdict.upper()}: {phrases.counts(comparison)}",
         _within(3 * _KB, [f"- **Problem:** {_code(problem, 500)}" for problem in comparison.problems]),
         _within(3 * _KB, [f"- **Note:** {_code(note, 500)}" for note in comparison.notes]),
+        _table(
+            "What the failures share",
+            2,
+            ["Operator", "On", "What"],
+            [[_cell(op), _cell(target), _cell(text, 300)] for op, target, text in patterns(comparison)],
+        ),
         _table("Failures", 9, ["Status", "Case", "On", "Why"], [_row(case, phrases.why(case)) for case in failures]),
         _evidence(failures),
         _table(
@@ -59,7 +67,7 @@ def render(comparison: Comparison) -> str:
         ),
         _table("Files", 2, ["File", "Made"], [[_cell(file.path), _cell(phrases.origin(file))] for file in files]),
     )
-    return "\n\n".join(filter(None, sections)) + "\n"
+    return inert("\n\n".join(filter(None, sections))) + "\n"
 
 
 def _row(case: CaseResult, why: str) -> list[str]:

@@ -1,9 +1,12 @@
 """Which cases a report shows first, since most formats have room for only some."""
 
+import re
 from collections import Counter
+from collections.abc import Iterable
 
 from pipeline.core.results import CaseResult, Change, Comparison, Status, target_of
 
+_NUMBERS = re.compile(r"\b(0x[0-9a-f]+|\d+([.,]\d+)*(e[+-]?\d+)?)\b")
 _SEVERITY = {status: rank for rank, status in enumerate(Status)}
 
 
@@ -21,6 +24,23 @@ def failures(comparison: Comparison) -> list[CaseResult]:
         return seen[case.op, case.status], _SEVERITY[case.status]
 
     return sorted((case for case in comparison.cases if case.blocking), key=turn)
+
+
+def cause(case: CaseResult) -> str:
+    """A few words that failures of one kind have in common: the diagnosis, or else the reason without its numbers."""
+    if kind := next((finding.kind for output in case.outputs.values() for finding in output.diagnosis), None):
+        return kind.replace("_", " ")
+    if any(output.mismatches for output in case.outputs.values()):
+        return "wrong values"
+    return f"{case.status.value}: {_NUMBERS.sub('N', case.reason[:300])[:90]}".removesuffix(": ")
+
+
+def by_cause(cases: Iterable[CaseResult]) -> dict[str, list[CaseResult]]:
+    """The commonest first."""
+    groups: dict[str, list[CaseResult]] = {}
+    for case in cases:
+        groups.setdefault(cause(case), []).append(case)
+    return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
 
 def tolerance_used(case: CaseResult) -> float | None:

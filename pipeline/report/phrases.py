@@ -50,6 +50,13 @@ def counts(comparison: Comparison) -> str:
     return f"{text} ({', '.join(asides)})" if asides else text
 
 
+def scope(comparison: Comparison) -> str:
+    """What `counts` counts, where that is not simply cases."""
+    cases, targets = {case.id for case in comparison.cases}, set(map(target_of, comparison.cases))
+    results = f"{len(comparison.cases):,} results: {counted(len(cases), 'case')} on {len(targets)} chips"
+    return results if len(targets) > 1 else ""
+
+
 def origin(file: FileInfo) -> str:
     """When and where a file was made, and its labels."""
     made = file.provenance

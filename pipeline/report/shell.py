@@ -4,10 +4,12 @@ import os
 from itertools import groupby
 
 from pipeline.core.notation import printable
+from pipeline.report.logs import inert
 
 
 def one_line(command: str) -> str:
     """Control characters, which are always inside single quotes, become $'\\x1b'."""
+    command = inert(command, filler="''")  # likewise inside quotes, where the shell drops this filler
     if command.isprintable():
         return command
     shown = ""

@@ -22,8 +22,13 @@ def generated(result: "Generated") -> Iterator[str]:
     count = len(result.sizes)
     total = f"{counted(count, 'case')}, {'about ' * result.dry_run}{byte_size(sum(result.sizes.values()))} of tensors"
     if result.dry_run:
-        yield from (f"{byte_size(size):>9}  {name}" for name, size in result.sizes.items())
-        yield f"{total}; nothing was written"
+        for name, size in result.sizes.items():
+            yield (
+                f"{'error':>9}  {name}: {result.failed[name]}"
+                if name in result.failed
+                else f"{byte_size(size):>9}  {name}"
+            )
+        yield total + f"; {len(result.failed):,} cannot be generated" * bool(result.failed) + "; nothing was written"
     else:
         yield from _headed("These goldens failed:", _causes("", result.failed))
         yield from _headed(
@@ -52,6 +57,9 @@ def executed(result: "Execution") -> Iterator[str]:
     counts = [f"{count} {status}" for status, count in Counter(run.status for run in result.cases.values()).items()]
     counts += [f"{result.resumed} of them kept from the interrupted run"] * bool(result.resumed)
     yield f"{result.path}: {', '.join(counts) or 'no cases'}; on {result.provenance.device}"
+    if result.others:
+        stale = f"; {result.stale:,} of them are stale until they run again" * bool(result.stale)
+        yield f"It also holds {counted(result.others, 'earlier result')}{stale}."
     if result.provenance.backend != "ascend":
         yield f"No NPU produced these outputs: the backend is {result.provenance.backend}."
 

@@ -9,6 +9,8 @@ from pipeline.core.results import CaseResult, Comparison, Status, target_of
 from pipeline.report import order, phrases
 from pipeline.report.columns import clip, table, wrap
 from pipeline.report.detail import describe
+from pipeline.report.logs import inert
+from pipeline.report.patterns import patterns
 
 Item = TypeVar("Item")
 
@@ -28,10 +30,11 @@ def render(comparison: Comparison, *, color: bool, verbose: bool = False) -> str
         report.matrix(),
         report.known_failures(),
         report.failures(),
+        report.patterns(),
         report.changes(),
         report.verdict(),
     )
-    return "\n\n".join(filter(None, ("\n".join(lines).rstrip("\n") for lines in sections)))
+    return inert("\n\n".join(filter(None, ("\n".join(lines).rstrip("\n") for lines in sections))))
 
 
 class _Report:
@@ -112,6 +115,14 @@ class _Report:
             yield ""
         others = [f"{case.status.name} {_name(case)}: {phrases.why(case)}" for case in failures[detailed:]]
         yield from self._list("Other failures", others, _RED)
+
+    def patterns(self) -> Iterator[str]:
+        causes = order.by_cause(self._failures) if self._crowded else {}
+        yield from self._list(
+            "Failures by cause", [f"{len(cases):,} {cause}" for cause, cases in causes.items()], _BOLD
+        )
+        shared = [f"{op} on {target}: {text}" for op, target, text in patterns(self._comparison)]
+        yield from self._list("What the failures share", shared, _BOLD)
 
     def changes(self) -> Iterator[str]:
         yield from self._list("Since the previous report", list(map(phrases.change, self._comparison.changes)), _BOLD)

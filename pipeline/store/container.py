@@ -9,14 +9,25 @@ import h5py
 import numpy as np
 from h5py import h5a, h5d, h5p, h5s, h5t
 
-from pipeline.core.boxes import box_shape, boxes
 from pipeline.core.dtypes import Array, DType
+from pipeline.core.errors import GoldenError
 from pipeline.core.parallel import ranges
 from pipeline.core.records import Header
 from pipeline.core.tensors import BLOCK_BYTES, SPAN_BYTES, Tensor
-from pipeline.store.layout import FORMAT_VERSION, MANIFEST, case_group, encode, hdf5_type, root_digest
+from pipeline.store.layout import FORMAT_VERSION, MANIFEST, case_group, encode, hdf5_type, root_digest, transfer
 
 _SPARE_BYTES = 256 << 10  # more than HDF5 adds to its own structures in one step
+_MOST_AXES = 32  # H5S_MAX_RANK
+
+
+class Unstorable(GoldenError):
+    """HDF5 has no room for one of a case's tensors."""
+
+
+def require_storable(tensors: dict[str, Tensor]) -> None:
+    for name, tensor in tensors.items():
+        if len(tensor.shape) > (most := _MOST_AXES - tensor.dtype.paired):
+            raise Unstorable(f"{name} has {len(tensor.shape)} axes, but HDF5 stores at most {most}")
 
 
 class Container:
@@ -63,13 +74,11 @@ class Container:
             creation.set_chunk(_chunk_shape(shape, BLOCK_BYTES // itemsize))
             creation.set_shuffle()
             creation.set_deflate(1)
-            dataset = h5py.Dataset(self._dataset(b"%b/%b" % (case_group(case_id), name.encode()), tensor, creation))
+            dataset = self._dataset(b"%b/%b" % (case_group(case_id), name.encode()), tensor, creation)
             for start, stop in ranges(math.prod(shape), 4 * SPAN_BYTES // itemsize):
                 self._make_room(2 * (stop - start) * itemsize)
                 elements = tensor.data.read(start * itemsize, stop * itemsize).view(tensor.dtype.storage)
-                for box in boxes(shape, start, stop):
-                    size = math.prod(box_shape(box))
-                    dataset[box], elements = elements[:size].reshape(box_shape(box)), elements[size:]
+                transfer(dataset.write, dataset, start, elements)
 
     def finish(self, kind: str, header: Header, records: list[bytes]) -> None:
         provenance, plan, manifest = encode(header.provenance), encode(header.plan), b"[%b]" % b",\n".join(records)

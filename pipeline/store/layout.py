@@ -1,15 +1,18 @@
 """Names, encodings and the root digest: what writing and reading must agree on."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic
 
-import h5py
 import msgspec
 import numpy as np
 import xxhash
+from h5py import h5d, h5s, h5t
 
-from pipeline.core.dtypes import DType, get_dtype
+from pipeline.core.boxes import box_shape, boxes
+from pipeline.core.dtypes import Array, DType, get_dtype
 from pipeline.core.encoding import json_encoder
 from pipeline.core.params import Params
 from pipeline.core.records import CaseRecord, GoldenCase, Header, Outcome, to_plain
@@ -46,8 +49,31 @@ def case_group(case_id: str) -> bytes:
 
 
 @cache
-def hdf5_type(storage: np.dtype[Any]) -> h5py.h5t.TypeID:
-    return h5py.h5t.py_create(storage, logical=True)
+def hdf5_type(storage: np.dtype[Any]) -> h5t.TypeID:
+    """Complex numbers and bool are spelt out here, since h5py's forms of them can be configured, and may change."""
+    if storage.kind == "c":
+        part = hdf5_type(np.dtype(f"<f{storage.itemsize // 2}"))
+        pair = h5t.create(h5t.COMPOUND, storage.itemsize)
+        pair.insert(b"r", 0, part)
+        pair.insert(b"i", storage.itemsize // 2, part)
+        return pair
+    if storage.kind == "b":
+        truth = h5t.enum_create(h5t.STD_I8LE)
+        truth.enum_insert(b"FALSE", 0)
+        truth.enum_insert(b"TRUE", 1)
+        return truth
+    return h5t.py_create(storage)
+
+
+def transfer(move: Callable[..., None], dataset: h5d.DatasetID, start: int, elements: Array) -> None:
+    """Apply `dataset.read` or `dataset.write` to the flat elements from `start` on, without any conversion."""
+    for box in boxes(dataset.shape, start, start + elements.size):
+        shape, place = box_shape(box), dataset.get_space()
+        if shape:
+            place.select_hyperslab(tuple(part.start for part in box), shape)
+        size = math.prod(shape)
+        move(h5s.create_simple(shape), place, elements[:size], hdf5_type(elements.dtype))
+        elements = elements[size:]
 
 
 def root_digest(kind: str, provenance: bytes, plan: bytes, manifest: bytes) -> bytes:

@@ -12,13 +12,22 @@ import msgspec
 import numpy as np
 from h5py import h5a, h5d, h5l, h5t, h5z
 
-from pipeline.core.boxes import boxes
 from pipeline.core.dtypes import Array
 from pipeline.core.errors import GoldenError
 from pipeline.core.files import require_file
 from pipeline.core.records import CaseRecord, Header, Plan, Provenance
 from pipeline.store.data import DamagedFile, ReadInto, Stored, at_offset
-from pipeline.store.layout import FORMAT_VERSION, KINDS, MANIFEST, Kind, case_group, decoder, hdf5_type, root_digest
+from pipeline.store.layout import (
+    FORMAT_VERSION,
+    KINDS,
+    MANIFEST,
+    Kind,
+    case_group,
+    decoder,
+    hdf5_type,
+    root_digest,
+    transfer,
+)
 from pipeline.store.migration import header_from_version_1, record_from_version_1
 
 _CHUNK_CACHE_BYTES = 32 << 20
@@ -105,7 +114,7 @@ class Reader(Generic[CaseRecord]):
                 raise DamagedFile(self.path, f"{name.decode()} does not have the type and shape that were written")
             if (offset := dataset.get_offset()) is not None:
                 return at_offset(self._file, offset)
-            return partial(_read_through_hdf5, h5py.Dataset(dataset), storage, shape)
+            return partial(_read_through_hdf5, dataset, storage)
 
     def _dataset(self, name: bytes) -> h5d.DatasetID:
         dataset = h5d.open(self._hdf5.id, name)
@@ -173,10 +182,5 @@ def _attribute(hdf5: h5py.File, name: str) -> Any:
     return hdf5.attrs[name].item()
 
 
-def _read_through_hdf5(
-    dataset: h5py.Dataset, storage: np.dtype[Any], shape: tuple[int, ...], buffer: Array, start: int
-) -> None:
-    elements, first = buffer.view(storage), start // storage.itemsize
-    for box in boxes(shape, first, first + elements.size):
-        piece = np.ravel(dataset[box])
-        elements[: piece.size], elements = piece, elements[piece.size :]
+def _read_through_hdf5(dataset: h5d.DatasetID, storage: np.dtype[Any], buffer: Array, start: int) -> None:
+    transfer(dataset.read, dataset, start // storage.itemsize, buffer.view(storage))

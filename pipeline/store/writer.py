@@ -1,21 +1,25 @@
 """Write a file so that what bears its final name is whole, and so that an interruption loses nothing."""
 
-import errno
-import fcntl
 import os
 import threading
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, Generic
+from typing import Generic
 
 from pipeline.core.errors import GoldenError
 from pipeline.core.records import CaseRecord, Header
-from pipeline.store.container import Container
+from pipeline.runtime.lock import lock
+from pipeline.store.container import Container, require_storable
+from pipeline.store.earlier import Earlier
 from pipeline.store.journal import Journal, read_journal
-from pipeline.store.layout import Contents, Kind, encode
+from pipeline.store.layout import OUTPUTS, Contents, Kind, encode
 from pipeline.store.reader import Reader, kind_of
+
+
+class WouldDrop(GoldenError):
+    """The file holds results that the command was not asked to replace, so it stays where it is."""
 
 
 class Writer(Generic[CaseRecord]):
@@ -31,18 +35,23 @@ class Writer(Generic[CaseRecord]):
         self.path = Path(path)
         # Write through a symbolic link, as any program would: it may lead to a larger disk.
         self._target = Path(os.path.realpath(self.path))
-        self.previous = Path(f"{self._target}.prev")
+        self._earlier = Earlier(self._target)
         self._partial = Path(f"{self._target}.partial")
-        self._continues_previous = self._partial / "continues-previous"
+        self._continues = self._partial / "continues"  # names the file that a resumed run set aside
         self._kind: Kind[CaseRecord] = kind
         self._reading, self._compress = [Path(source) for source in reading], compress
         self._records: dict[str, bytes] = {}
         self._adding = threading.Lock()
+        self._only: frozenset[str] | None = None
 
     def __enter__(self) -> "Writer[CaseRecord]":
         self._require_replaceable(self.path)
         with ExitStack() as opened, self._writing():
-            opened.enter_context(self._lock())
+            try:
+                # Each writer has files of its own, so even without locks none can corrupt another's.
+                opened.enter_context(lock(self._partial / "lock"))
+            except BlockingIOError:
+                raise GoldenError(f"another command is writing {self.path}") from None
             opened.callback(self._tidy)
             self._opened = opened.pop_all()
         return self
@@ -55,37 +64,60 @@ class Writer(Generic[CaseRecord]):
         """What the file under the final name holds, if there is one that opens."""
         return self._open(self._target)
 
+    def latest(self) -> Contents[CaseRecord] | None:
+        """The same, or else what the file that was last set aside holds."""
+        return self.existing() or next(map(self._open, self._earlier.newest_first()), None)
+
+    def limit_to(self, cases: Collection[str]) -> None:
+        """This run replaces only these cases, so interrupted runs and files set aside keep what else they hold."""
+        self._only = frozenset(cases)
+
     def refuse_to_drop(self, planned: Collection[str]) -> None:
-        """For a filtered run, which would otherwise replace the results of a full one."""
+        """`limit_to`, for a run that would otherwise replace a file with other cases."""
+        self.limit_to(planned)
         existing = self.existing()
-        if others := [name for name in existing.cases if name not in planned] if existing else []:
-            raise GoldenError(
-                f"{self.path} holds {len(others)} other case(s), such as {others[0]!r}, that this filtered run would "
+        if others := sorted(existing.cases.keys() - planned) if existing else []:
+            raise WouldDrop(
+                f"{self.path} holds {len(others)} other case(s), such as {others[0]!r}, that this command would "
                 "drop: write to another path, or pass --force"
             )
 
     def move_aside(self, *, resuming: bool = False) -> None:
-        """Rename an existing file to `previous`. With `resuming`, `interrupted` offers its cases from now on."""
-        if not self._target.exists():
+        """Free the final name of an earlier run's outputs. With `resuming`, `interrupted` offers them from now on."""
+        if self._kind is not OUTPUTS or not self._target.exists():
             return
-        self._require_replaceable(self.previous)
         with self._writing():
+            if not self._target.stat().st_size:
+                self._target.unlink()
+                return
+            place = self._earlier.place_for_target()
             if resuming:
-                self._continues_previous.touch()
-            self._target.replace(self.previous)
+                self._continues.write_bytes(os.fsencode(place.name))
+            else:
+                self._continues.unlink(missing_ok=True)
+            self._target.replace(place)
 
     def interrupted(self) -> list[Contents[CaseRecord]]:
         """The cases that earlier, unfinished runs completed, oldest run first. `add` verifies their tensors."""
-        runs = [self._open(self.previous)] if self._continues_previous.exists() else []
-        runs += [read_journal(path, self._kind, self._opened) for path in sorted(self._partial.glob("*.journal"))]
+        paths = list(self._partial.glob("*.journal"))
+        if self._continues.exists():
+            paths += filter(Path.is_file, [self._target.parent / os.fsdecode(self._continues.read_bytes())])
+        paths.sort(key=lambda path: (path.stat().st_mtime_ns, path.name))
+        runs = (self._journaled(path) if path.suffix == ".journal" else self._open(path) for path in paths)
         return [run for run in runs if run]
 
     def discard_interrupted(self) -> None:
-        """Call before `begin`."""
+        """Call before `begin`. A run that holds cases beyond `limit_to` stays, for `--resume`."""
+        spared = set()
+        if self._only is not None:
+            runs = {path.stem: self._journaled(path) for path in self._partial.glob("*.journal")}
+            spared = {stem for stem, run in runs.items() if run and run.cases.keys() - self._only}
         for path in self._work_files():
-            path.unlink()
+            if path.stem not in spared:
+                path.unlink()
 
     def begin(self, header: Header) -> None:
+        self.move_aside()
         self._header: Header = header
         with self._writing():
             self._container = self._new_container()
@@ -93,8 +125,9 @@ class Writer(Generic[CaseRecord]):
             self._opened.callback(self._journal.close)
 
     def add(self, record: CaseRecord) -> None:
-        """Store one case for good; from any thread. Raises `DamagedFile`, storing nothing, if a tensor's source is."""
+        """Store one case for good; from any thread. After `DamagedFile` or `Unstorable`, nothing was stored."""
         tensors = record.tensors()
+        require_storable(tensors)
         for tensor in tensors.values():
             tensor.data.verify()
         encoded = encode(record)
@@ -107,12 +140,15 @@ class Writer(Generic[CaseRecord]):
         with self._writing():
             container = self._compressed() if self._compress else self._container
             container.finish(self._kind.name, self._header, records)
-            if self._target.exists():
+            if self._target.exists() or self._continues.exists():
                 # A power cut must not trade the earlier file for one that had not reached the disk.
                 with container.path.open("rb") as file:
                     os.fsync(file.fileno())
             container.path.replace(self._target)
+            self._journal.path.unlink()
             self.discard_interrupted()
+            if self._only is None and self._kind is OUTPUTS:
+                self._earlier.thin_out()
 
     def _new_container(self) -> Container:
         container = Container(self._partial / f"{time.time_ns()}-{os.getpid()}.h5")
@@ -122,11 +158,14 @@ class Writer(Generic[CaseRecord]):
     def _compressed(self) -> Container:
         """Compressed chunks cannot be found again after a kill, so they are made last, from the plain file."""
         self._container.close()
-        container, written = self._new_container(), read_journal(self._journal.path, self._kind, self._opened)
+        container, written = self._new_container(), self._journaled(self._journal.path)
         assert written
         for record in written.cases.values():
             container.add_compressed(record.id, record.tensors())
         return container
+
+    def _journaled(self, path: Path) -> Contents[CaseRecord] | None:
+        return read_journal(path, self._kind, self._opened)
 
     def _open(self, path: Path) -> Contents[CaseRecord] | None:
         try:
@@ -149,27 +188,8 @@ class Writer(Generic[CaseRecord]):
         if found is not self._kind:
             raise GoldenError(f"refusing to replace {path}, {found.phrase}, with {self._kind.phrase}")
 
-    def _lock(self) -> BinaryIO:
-        path = self._partial / "lock"
-        while True:
-            self._partial.mkdir(parents=True, exist_ok=True)
-            # The holder removes the folder as it leaves, so a lock counts only if its file is still in place.
-            with ExitStack() as attempt, suppress(FileNotFoundError):
-                file = attempt.enter_context(path.open("ab"))
-                try:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    raise GoldenError(f"another command is writing {self.path}") from None
-                except OSError as error:
-                    # No locks on this file system. Each writer has files of its own, so none can corrupt another's.
-                    if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
-                        raise
-                if os.path.samestat(os.fstat(file.fileno()), path.stat()):
-                    attempt.pop_all()
-                    return file
-
     def _work_files(self) -> list[Path]:
-        return [path for name in ("continues-previous", "*.journal", "*.h5") for path in self._partial.glob(name)]
+        return [path for name in ("continues", "*.journal", "*.h5") for path in self._partial.glob(name)]
 
     def _tidy(self) -> None:
         if not self._work_files():
@@ -183,3 +203,22 @@ class Writer(Generic[CaseRecord]):
         except (OSError, RuntimeError) as error:
             cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else str(error)
             raise GoldenError(f"cannot write {self.path}: {' '.join(cause.split())}") from None
+
+
+def set_aside(path: Path | str, *, reading: Iterable[Path | str] = (), resuming: bool = False) -> None:
+    """If `path` is an outputs file that no command is writing, and is not among `reading`, free its name."""
+    if Path(path).is_file():
+        with suppress(GoldenError), Writer(path, OUTPUTS, reading=reading) as writer:
+            writer.move_aside(resuming=resuming)
+
+
+@contextmanager
+def aside_on_failure(path: Path | str, *, reading: Iterable[Path | str] = (), resuming: bool = False) -> Iterator[None]:
+    """Around all of a command that writes outputs: if it fails, yesterday's do not stay under today's name."""
+    try:
+        yield
+    except WouldDrop:
+        raise
+    except BaseException:
+        set_aside(path, reading=reading, resuming=resuming)
+        raise

@@ -25,10 +25,11 @@ jobs:
       - run: pip install "$NPU_GOLDEN"
       - run: golden gen "$SUITE" -o golden.h5
       - run: golden extract golden.h5 --inputs-only -o inputs.h5
-      - uses: actions/upload-artifact@v4
-        with: {name: golden, path: golden.h5, retention-days: 1}
-      - uses: actions/upload-artifact@v4
-        with: {name: inputs, path: inputs.h5, retention-days: 1}
+      # These must outlast the wait for an offline runner, up to 48 hours, and the other chip's run.
+      - uses: actions/upload-artifact@v6
+        with: {name: golden, path: golden.h5, retention-days: 7}
+      - uses: actions/upload-artifact@v6
+        with: {name: inputs, path: inputs.h5, retention-days: 7}
 
   exec:
     needs: gen
@@ -41,19 +42,22 @@ jobs:
       CHIP: ${{ matrix.chip }}
     steps:
       - uses: actions/checkout@v5
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with: {name: inputs}
       # Into the runner's own Python, which has torch and torch_npu. Build and install your kernels here too.
-      - run: pip install "$NPU_GOLDEN"
+      # The second line is for new code under an old version number, which pip would not install.
+      - run: |
+          pip install "$NPU_GOLDEN"
+          pip install --force-reinstall --no-deps "$NPU_GOLDEN"
       - run: |
           source "$CANN_ENV"
           source "$SIP_ENV"
           golden exec inputs.h5 -o "outputs-$CHIP.h5" --label "commit=$GITHUB_SHA"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: outputs-${{ matrix.chip }}
           path: outputs-${{ matrix.chip }}.h5
-          retention-days: 1
+          retention-days: 7
           overwrite: true
 
   compare:
@@ -62,12 +66,13 @@ jobs:
     if: ${{ !cancelled() && needs.gen.result == 'success' }}
     runs-on: ubuntu-latest
     steps:
+      - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with: {python-version: "3.12"}
       - run: pip install "$NPU_GOLDEN"
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with: {name: golden}
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with: {pattern: outputs-*, merge-multiple: true}
       - run: >-
           golden compare golden.h5 outputs-*.h5 --expect-chips a2,950 --require-label "commit=$GITHUB_SHA"
@@ -77,5 +82,5 @@ jobs:
       - if: ${{ failure() }}
         run: golden extract golden.h5 outputs-*.h5 --report report/report.json -o report/failed --compress
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with: {name: report, path: report, overwrite: true}

@@ -18,7 +18,8 @@ gen:
     - golden gen "$SUITE" -o golden.h5
   artifacts:
     paths: [golden.h5]
-    expire_in: 1 day
+    # It must outlast the wait for an offline runner, and the other chip's run.
+    expire_in: 7 days
 
 exec:
   stage: exec
@@ -28,12 +29,14 @@ exec:
   tags: [ascend-$CHIP]
   # The runner's own Python has torch and torch_npu. Build and install your kernels here too.
   script:
+    # For new code under an old version number, which pip would not install.
+    - pip install --force-reinstall --no-deps "$NPU_GOLDEN"
     - source "$CANN_ENV"
     - source "$SIP_ENV"
     - golden exec golden.h5 -o "outputs-$CHIP.h5" --label "commit=$CI_COMMIT_SHA"
   artifacts:
     paths: [outputs-$CHIP.h5]
-    expire_in: 1 day
+    expire_in: 7 days
 
 compare:
   stage: compare

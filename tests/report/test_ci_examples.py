@@ -43,7 +43,7 @@ class Runners:
     def run(self, script, where, chip, **variables):
         host = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
         host |= {"CHIP": chip, "FAKE_SOC": SOCS[chip], "FAKE_STATE": str(where)} if chip else {}
-        already_installed = 'pip() { [ "$*" = "install npu_golden.whl" ]; }\n'
+        already_installed = 'pip() { [ "$1 ${*: -1}" = "install npu_golden.whl" ]; }\n'
         command = ["bash", "-eo", "pipefail", "-c", already_installed + script]
         return not subprocess.run(command, cwd=where, env=os.environ | self.variables | host | variables).returncode
 
@@ -113,3 +113,14 @@ def test_actionlint_accepts_the_workflow(tool, tmp_path):
     config = tmp_path / "actionlint.yaml"
     config.write_text(yaml.safe_dump({"self-hosted-runner": {"labels": [f"ascend-{chip}" for chip in SOCS]}}))
     subprocess.run([tool("actionlint"), "-config-file", config, EXAMPLES / "github.yml"], check=True)
+
+
+def test_the_examples_suit_runners_that_keep_state_or_are_offline():
+    workflow, config = (yaml.safe_load((EXAMPLES / name).read_text()) for name in ("github.yml", "gitlab.yml"))
+    reinstall = 'pip install --force-reinstall --no-deps "$NPU_GOLDEN"'
+    assert any(reinstall in step.get("run", "") for step in workflow["jobs"]["exec"]["steps"])
+    assert reinstall in config["exec"]["script"]
+    for job in workflow["jobs"].values():
+        assert job["steps"][0]["uses"].startswith("actions/checkout@")  # NPU_GOLDEN may be a path in the repository
+        assert all(step.get("with", {}).get("retention-days", 90) > 2 for step in job["steps"])
+    assert {config[job]["artifacts"]["expire_in"] for job in ("gen", "exec")} == {"7 days"}

@@ -19,7 +19,8 @@ from pipeline.core.params import Params
 from pipeline.core.provenance import provenance
 from pipeline.core.records import Header, Plan
 from pipeline.core.tensors import Tensor, View
-from pipeline.store import GOLDEN, OUTPUTS, DamagedFile, Reader, Writer
+from pipeline.store import GOLDEN, OUTPUTS, DamagedFile, Reader, Writer, set_aside
+from pipeline.store.layout import hdf5_type
 from tests.core.build import case, outcome, output, write_golden, write_outputs
 
 Y = output(np.arange(6.0).reshape(2, 3))
@@ -64,7 +65,7 @@ def test_every_bit_pattern_survives_and_plain_h5py_reads_it(tmp_path, compress):
         for name, tensor in inputs.items():
             assert reader.cases["a/b%"].inputs[name].bits().tobytes() == tensor.bits().tobytes()
     with h5py.File(path) as file:
-        assert (file.attrs["kind"], file.attrs["format_version"]) == (b"golden", 1)
+        assert (file.attrs["kind"], file.attrs["format_version"]) == (b"golden", 2)
         assert set(file["cases"]) == {"a%2Fb%25", "%2E"}
         for name, tensor in inputs.items():
             dataset = file["cases/a%2Fb%25/inputs"][name]
@@ -201,5 +202,26 @@ def test_files_that_must_not_be_replaced(tmp_path):
 def test_moving_aside_never_overwrites_a_file_of_another_kind(tmp_path):
     path = write_outputs(tmp_path / "o.h5", [outcome(case(Y))])
     write_golden(tmp_path / "o.h5.prev", [case(Y)])
-    with pytest.raises(GoldenError, match="refusing to replace"), Writer(path, OUTPUTS) as writer:
-        writer.move_aside()
+    before = path.read_bytes(), (tmp_path / "o.h5.prev").read_bytes()
+    set_aside(path)
+    assert ((tmp_path / "o.h5.prev.2").read_bytes(), (tmp_path / "o.h5.prev").read_bytes()) == before
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_complex_and_bool_on_disk_do_not_follow_h5pys_settings(tmp_path, compress):
+    inputs = {name: noise(DTYPES[name], (70, 90)) for name in ("complex64", "complex128", "bool")}
+    usual = write_golden(tmp_path / "usual.h5", [case(Y, inputs=inputs)], compress=compress)
+    config = h5py.get_config()
+    names = ("r", "i"), (b"FALSE", b"TRUE")
+    config.complex_names, config.bool_names = ("real", "imag"), (b"NO", b"YES")
+    hdf5_type.cache_clear()
+    try:
+        for path in (usual, write_golden(tmp_path / "odd.h5", [case(Y, inputs=inputs)], compress=compress)):
+            with Reader(path, GOLDEN) as reader:
+                assert all(
+                    reader.cases["c"].inputs[n].bits().tobytes() == t.bits().tobytes() for n, t in inputs.items()
+                )
+    finally:
+        config.complex_names, config.bool_names = names
+    with h5py.File(tmp_path / "odd.h5") as file:
+        assert {name: dataset.dtype.name for name, dataset in file["cases/c/inputs"].items()} == {n: n for n in inputs}

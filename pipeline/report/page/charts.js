@@ -1,7 +1,8 @@
 const PLOT = { left: 54, top: 8, height: 176 };
 const BOTTOM = PLOT.top + PLOT.height;
-const WITHIN = [[236, 242, 249], [120, 165, 210]];
-const BEYOND = [[250, 176, 70], [222, 58, 44], [104, 10, 44]];
+// The style sheet gives the colours, for light and for dark.
+const WITHIN = ["var(--none)", "var(--near)"];
+const BEYOND = ["var(--past)", "var(--far)", "var(--farthest)"];
 
 const label = (x, y, anchor, text, rest = {}) => svg("text", { x, y, "text-anchor": anchor, ...rest }, text);
 const line = (x1, y1, x2, y2, kind) => svg("line", { x1, y1, x2, y2, class: kind });
@@ -23,7 +24,7 @@ function chart(title, caption, width, across, down, ...marks) {
 function blend(stops, share) {
   const position = Math.min(Math.max(share, 0), 1) * (stops.length - 1);
   const low = Math.min(Math.floor(position), stops.length - 2);
-  return `rgb(${stops[low].map((value, i) => Math.round(value + (stops[low + 1][i] - value) * (position - low)))})`;
+  return `color-mix(in srgb, ${stops[low]}, ${stops[low + 1]} ${Math.round((position - low) * 100)}%)`;
 }
 
 // Powers of two, since tiles and tails fall on them.
@@ -32,7 +33,7 @@ function ticks(length) {
   return Array.from({ length: Math.ceil(length / step) }, (_, i) => i * step);
 }
 
-function heatMap({ down: [downName, height, rowStep], across: [acrossName, length, columnStep], levels }) {
+function heatMap({ down: [downName, height, rowStep, rowEdges], across: [acrossName, length, columnStep, columnEdges], levels }) {
   const { limit, perOctave } = data.levels;
   const cells = Uint8Array.from(atob(levels), (char) => char.charCodeAt(0));
   const [width, columns] = [380, Math.ceil(length / columnStep)];
@@ -47,25 +48,26 @@ function heatMap({ down: [downName, height, rowStep], across: [acrossName, lengt
     const [row, column] = [Math.floor(i / columns) * rowStep, (i % columns) * columnStep];
     const place = `${downName && `${downName} ${span(row, rowStep, height)}, `}${acrossName} ${span(column, columnStep, length)}`;
     // A ragged last cell may cover one element in millions, and must still be seen.
-    const box = {
-      x: x(column),
-      y: y(row),
-      width: Math.max(x(column + columnStep) - x(column), 3),
-      height: Math.max(y(row + rowStep) - y(row), 3),
+    const least = level > limit ? 4 : 0;
+    const size = {
+      width: Math.max(x(column + columnStep) - x(column), least),
+      height: Math.max(y(row + rowStep) - y(row), least),
     };
+    const box = { x: Math.min(x(column), x(length) - size.width), y: Math.min(y(row), BOTTOM - size.height), ...size };
     const kind = level > limit ? "cell wrong" : "cell";
     const tip = svg("title", {}, `${place}: up to ${ratioText(ratio(level))} × the limit`);
-    return { level, box, node: svg("rect", { ...box, fill: color(level), class: kind }, tip) };
+    return { level, box, node: svg("rect", { ...box, style: `fill: ${color(level)}`, class: kind }, tip) };
   });
   const wrong = boxes.filter(({ level }) => level > limit);
   const rings = (wrong.length <= 8 ? wrong : [])
     .filter(({ box }) => Math.max(box.width, box.height) < 14)
     .map(({ box }) => svg("circle", { cx: box.x + box.width / 2, cy: box.y + box.height / 2, r: 11, class: "ring" }));
 
-  const ramp = (stops) => html("i", { style: `background: linear-gradient(90deg, ${stops.map((rgb) => `rgb(${rgb})`)})` });
+  const ramp = (stops) => html("i", { style: `background: linear-gradient(90deg, ${stops})` });
   const legend = [
     html("span", { class: "legend" }, "0", ramp(WITHIN), "limit", ramp(BEYOND), `${ratioText(ratio(top))}×`),
     rowStep * columnStep > 1 && `A cell is the worst of ${grouped(rowStep)} × ${grouped(columnStep)}.`,
+    rowEdges.length + columnEdges.length > 0 && "Dashed lines mark where groups end.",
   ];
   const position = (value) => (value >= 1e5 ? compact(value) : String(value));
   return chart(
@@ -74,8 +76,11 @@ function heatMap({ down: [downName, height, rowStep], across: [acrossName, lengt
     width,
     acrossName,
     downName,
-    boxes.map(({ node }) => node),
+    boxes.filter(({ level }) => level <= limit).map(({ node }) => node),
     svg("rect", { x: PLOT.left, y: PLOT.top, width, height: PLOT.height, class: "frame" }),
+    wrong.map(({ node }) => node),
+    columnEdges.map((edge) => line(x(edge), PLOT.top - 4, x(edge), BOTTOM, "edge")),
+    rowEdges.map((edge) => line(PLOT.left, y(edge), x(length) + 5, y(edge), "edge")),
     rings,
     ticks(length).map((tick) => [
       line(x(tick + 0.5), BOTTOM, x(tick + 0.5), BOTTOM + 4, "frame"),

@@ -34,6 +34,7 @@ function outputSection(output) {
     ),
     output.diagnosis?.map(([kind, message]) => callout("finding", kind, message)),
     pairs([["tolerance used", output.used !== "-" && output.used], ...statistics, ["worst index", output.worst]], "statistics"),
+    output.remarks.length && pairs(output.remarks.map(shared), "facts"),
     output.alternatives && html("p", { class: "aside" }, output.alternatives),
     html("div", { class: "charts" }, output.map && heatMap(output.map), output.histogram && histogram(output.histogram)),
     html("div", { class: "lists" }, output.mismatches?.map(mismatchTable)),
@@ -42,47 +43,47 @@ function outputSection(output) {
 
 function rerunSection(command) {
   const text = html("pre", { class: "rerun" }, command);
-  // Selecting works where the clipboard does not, such as on a page served over plain HTTP.
-  const copy = () => {
+  // The selection serves where there is no clipboard API, as on a page served over plain HTTP.
+  const copy = async ({ target }) => {
     getSelection().selectAllChildren(text);
-    navigator.clipboard?.writeText(command);
+    const written = await navigator.clipboard?.writeText(command).then(() => true, () => false);
+    target.textContent = announce(written || document.execCommand("copy") ? "Copied" : "Selected: press Ctrl+C");
+    setTimeout(() => (target.textContent = "Copy"), 3000);
   };
   return html("section", {}, html("h4", {}, "Rerun", html("button", { onclick: copy }, "Copy")), text);
 }
 
 function showCase(row, target) {
-  const failed = (result) => tone(row, result) === "fail";
-  const judged = (result) => result.status !== "skipped";
   const { results } = row;
-  const result = results.find((each) => each.target === target) ?? results.find(failed) ?? results.find(judged) ?? results[0];
-  const tabs = results.map((each) =>
-    html("a", { href: link(row, each), "aria-current": each === result }, each.target, badge(row, each)),
-  );
+  const mostTelling = results.find((each) => tone(each) === "fail") ?? results.find((each) => each.status !== "skipped");
+  const result = target === null ? (mostTelling ?? results[0]) : results.find((each) => each.target === target);
+  const tabs = results.map((each) => html("a", { href: link(row, each), "aria-current": each === result }, each.target, badge(each)));
+  const title = html("div", { class: "title" }, html("h2", {}, row.id), html("nav", { "aria-label": "Chips" }, tabs));
+  const absent = callout("warn", "no such result", `This report has no result of this case on ${target}.`);
+  $("#detail").replaceChildren(html("div", {}, title, result ? resultParts(result) : absent));
+}
+
+function resultParts(result) {
   const outputs = result.outputs.map(unpackOutput).sort((a, b) => a.passed - b.passed);
   const command = sentence(result.rerun);
-  $("#detail").replaceChildren(
-    html(
-      "div",
-      {},
-      html("div", { class: "title" }, html("h2", {}, row.id), html("nav", {}, tabs)),
-      result.description && html("p", { class: "aside" }, result.description),
-      callout(tone(row, result), result.status, result.reason),
-      callout("warn", "known failure", result.known),
-      row.untested && callout("warn", "never tested", "This case was skipped on every chip."),
-      result.changes.map(([kind, message]) => callout("change", kind, message)),
-      pairs(
-        [
-          ["Operator", `${result.op}(${sentence(result.params)})`],
-          ["Kernel", [result.kernel, result.device, result.timing].filter(Boolean).join(" · ")],
-          ["Outputs", result.file],
-          ["Tags", result.tags],
-        ],
-        "facts",
-      ),
-      outputs.map(outputSection),
-      result.logs.map(([title, log]) => html("section", {}, html("h4", {}, title), html("pre", { class: "log" }, log))),
-      command && rerunSection(command),
+  return [
+    result.description && html("p", { class: "aside" }, result.description),
+    callout(tone(result), result.status, result.reason),
+    callout("warn", "known failure", result.known),
+    result.row.untested && callout("warn", "never tested", "This case was skipped on every chip."),
+    result.changes.map(([kind, message]) => callout("change", kind, message)),
+    pairs(
+      [
+        ["Operator", `${result.op}(${sentence(result.params)})`],
+        ["Stress", result.stress],
+        ["Kernel", [result.kernel, result.device, result.timing].filter(Boolean).join(" · ")],
+        ["Outputs", result.file],
+        ["Tags", result.tags],
+      ],
+      "facts",
     ),
-  );
-  $("#detail").scrollTop = 0;
+    outputs.map(outputSection),
+    result.logs.map(([title, log]) => html("section", {}, html("h4", {}, title), html("pre", { class: "log" }, log))),
+    command && rerunSection(command),
+  ];
 }

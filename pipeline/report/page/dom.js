@@ -14,6 +14,8 @@ const html = (tag, attributes, ...children) => fill(document.createElement(tag),
 const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const $ = (selector) => document.querySelector(selector);
+const collate = new Intl.Collator("en", { numeric: true }).compare;
+const announce = (text) => ($("#announcement").textContent = text);
 const grouped = (count) => count.toLocaleString("en");
 
 const data = JSON.parse($("#data").textContent);
@@ -21,31 +23,37 @@ const shared = (numbers) => numbers.map((number) => data.shared[number]);
 const sentence = (numbers) => shared(numbers).join(" ");
 
 function unpack([texts, used, time, outputs, params, rerun, changes, logs], target) {
-  const [op, status, reason, known, description, tags, kernel, timing, device, file] = shared(texts);
+  const [op, status, reason, known, description, tags, kernel, timing, device, file, cause, stress] = shared(texts);
   const label = known ? `known ${status}` : status;
   return {
-    ...{ target, op, status, label, reason, known, description, tags, kernel, timing, device, file },
+    ...{ target, op, status, label, reason, known, description, tags, kernel, timing, device, file, cause, stress },
     ...{ used, time, outputs, params, rerun, changes, logs },
   };
 }
 
-function unpackOutput([texts, passed, statistics, evidence]) {
+function unpackOutput([texts, passed, statistics, remarks, evidence]) {
   const [name, type, standard, wrong, alternatives, used, worst] = shared(texts);
-  return { name, type, standard, wrong, alternatives, used, worst, passed, statistics, ...evidence };
+  return { name, type, standard, wrong, alternatives, used, worst, passed, statistics, remarks, ...evidence };
 }
 
-const rows = data.rows.map(([id, untested, packed], rank) => {
+const rows = data.rows.map(([id, untested, packed]) => {
   const cells = packed.map((result, column) => result && unpack(result, data.targets[column]));
   const results = cells.filter(Boolean);
   const largest = (field) => results.map((result) => result[field]).reduce((a, b) => (b[0] > a[0] ? b : a));
-  return { id, untested, rank, cells, results, op: results[0].op, used: largest("used"), time: largest("time") };
+  const row = { id, untested, cells, results, op: results[0].op, used: largest("used"), time: largest("time") };
+  for (const result of results) result.row = row;
+  return row;
 });
+const results = rows.flatMap((row) => row.results);
+const operators = [...new Set(rows.map((row) => row.op))].sort(collate);
 
 const link = (row, result) => `#${new URLSearchParams({ case: row.id, ...(result && { on: result.target }) })}`;
 
-function tone(row, result) {
-  if (result.known || (row.untested && result.status === "skipped")) return "warn";
+const TONES = ["fail", "warn", "pass", "quiet"];
+
+function tone(result) {
+  if (result.known || (result.row.untested && result.status === "skipped")) return "warn";
   return { pass: "pass", skipped: "quiet" }[result.status] ?? "fail";
 }
 
-const badge = (row, result) => html("span", { class: `badge ${tone(row, result)}` }, result.label);
+const badge = (result) => html("span", { class: `badge ${tone(result)}` }, result.label);

@@ -15,9 +15,9 @@ from pipeline.core.records import GoldenCase, Header, Outcome, Plan, Provenance
 from pipeline.core.selection import Selection, ids_digest, take_shard
 from pipeline.runtime.progress import progress
 from pipeline.stages.execute.messages import Setup
-from pipeline.stages.execute.resume import finished
+from pipeline.stages.execute.resume import _change, finished
 from pipeline.stages.execute.schedule import Indices, Pool, open_pool
-from pipeline.store import GOLDEN, OUTPUTS, DamagedFile, Reader, Writer
+from pipeline.store import GOLDEN, OUTPUTS, Contents, DamagedFile, Reader, Unstorable, Writer
 from pipeline.store.cases import selected
 
 
@@ -49,6 +49,8 @@ class Execution:
     cases: dict[str, CaseRun]
     resumed: int  # cases kept from an interrupted run
     problems: tuple[str, ...]  # devices that were given up, and why
+    others: int = 0  # earlier results of unselected cases that the file still holds
+    stale: int = 0  # those of them that may not be today's kernel's
 
 
 def execute(
@@ -63,29 +65,26 @@ def execute(
     labels: dict[str, str],
     resume: bool,
     force: bool,
+    keep_others: bool,
     compress: bool,
 ) -> Execution:
-    protected = bool(select or shard) and not force
+    _check(setup, devices, ray)
     with Writer(output, OUTPUTS, reading=[golden], compress=compress) as writer, ExitStack() as opened:
-        try:
-            _check(setup, devices, ray)
-            reader = opened.enter_context(Reader(golden, GOLDEN))
-            chosen = list(selected(reader.cases, select).values())
-            cases = take_shard(chosen, shard)
-        except GoldenError:
-            writer.move_aside(resuming=resume)
-            raise
+        reader = opened.enter_context(Reader(golden, GOLDEN))
+        chosen = list(selected(reader.cases, select).values())
+        cases = take_shard(chosen, shard)
         plan = Plan(cases=tuple(case.id for case in cases))
         if shard:
             plan = structs.replace(plan, shard=shard, whole=ids_digest([case.id for case in chosen]))
         elif not select:  # the outputs of a golden shard are that shard
             plan = reader.header.plan
-        if protected:
-            writer.refuse_to_drop(set(plan.cases))
+        others = writer.latest() if keep_others else None
+        if keep_others:
+            writer.limit_to(plan.cases)
+        elif (select or shard) and not force:
+            writer.refuse_to_drop(plan.cases)
         writer.move_aside(resuming=resume)
         earlier = writer.interrupted() if resume else []
-        if protected and any(run.cases.keys() - plan.cases for run in earlier):
-            raise GoldenError(f"the interrupted run into {output} holds cases that this one would drop: pass --force")
 
         runnable = [case for case in cases if case.error is None]
         pool = opened.enter_context(_open(_for_cases(setup, chosen), devices, ray))
@@ -106,13 +105,21 @@ def execute(
             made = structs.replace(made, created=min(run.header.provenance.created for run in earlier if run.cases))
         if not resume:
             writer.discard_interrupted()
+        carried = _carried(others, plan, made) if others else []
+        if others and carried:
+            held = {*plan.cases, *(outcome.id for outcome in carried)}
+            plan = Plan(cases=tuple(name for name in dict.fromkeys([*reader.cases, *others.cases]) if name in held))
+            made = structs.replace(made, created=min(made.created, others.header.provenance.created))
         writer.begin(Header(provenance=made, plan=plan))
 
         runs: dict[str, CaseRun] = {}
         with progress("exec", len(cases)) as advance:
 
             def store(outcome: Outcome) -> None:
-                writer.add(outcome)
+                try:
+                    writer.add(outcome)
+                except Unstorable as error:
+                    writer.add(outcome := _without_results(outcome, error))
                 runs[outcome.id] = CaseRun.of(outcome)
                 advance()
 
@@ -124,13 +131,20 @@ def execute(
                 if case.error is not None:
                     store(_without_golden(case))
             pool.run([case for case in runnable if case.id not in runs], store)
+        for outcome in carried:
+            try:
+                writer.add(outcome)
+            except DamagedFile as error:
+                writer.add(_without_results(outcome, error))
         writer.commit()
     return Execution(
         path=Path(output),
         provenance=made,
-        cases={name: runs[name] for name in plan.cases},
+        cases={case.id: runs[case.id] for case in cases},
         resumed=resumed,
         problems=pool.problems,
+        others=len(carried),
+        stale=sum(bool(outcome.stale) for outcome in carried),
     )
 
 
@@ -165,3 +179,19 @@ def _for_cases(setup: Setup, cases: Sequence[GoldenCase]) -> Setup:
 def _without_golden(case: GoldenCase) -> Outcome:
     reason = f"there is no golden: {case.error}"
     return Outcome(id=case.id, op=case.op, inputs_digest=case.inputs_digest(), status="error", reason=reason)
+
+
+def _without_results(outcome: Outcome, cause: GoldenError) -> Outcome:
+    return structs.replace(outcome, status="error", reason=str(cause), results=[], unwritten={})
+
+
+def _carried(earlier: Contents[Outcome], plan: Plan, now: Provenance) -> list[Outcome]:
+    """The file's header speaks for all of its results, so one that it does not describe is marked."""
+
+    def marked(outcome: Outcome) -> Outcome:
+        if outcome.stale or not (difference := _change(earlier.header.provenance, now)):
+            return outcome
+        return structs.replace(outcome, stale=f"it was kept from an earlier run, and {difference}")
+
+    planned = set(plan.cases)
+    return [marked(outcome) for outcome in earlier.cases.values() if outcome.id not in planned]

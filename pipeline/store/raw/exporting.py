@@ -1,4 +1,4 @@
-"""Write the inputs of cases as plain files, and clear the places where their outputs will go."""
+"""Write the inputs of cases as plain files, and an empty file for each output."""
 
 import os
 import shutil
@@ -61,6 +61,8 @@ def export_cases(
                 (folder / entry.folder / side).mkdir(parents=True, exist_ok=True)
             for tensor, each in zip(flatten(case.inputs).values(), entry.inputs, strict=True):
                 write_tensor(folder / each.file, tensor)
+            for each in entry.outputs:  # copied over a host's folder, these blank what an earlier run left there
+                (folder / each.file).touch()
             advance()
     (folder / MANIFEST).touch()
     write_manifest(folder, structs.replace(manifest, finished_ns=(folder / MANIFEST).stat().st_mtime_ns))
@@ -99,12 +101,15 @@ def _make_room(folder: Path, manifest: Manifest) -> int:
         write_manifest(folder, structs.replace(earlier, finished_ns=None))
     for file in inputs:
         (folder / file).unlink()
-    for file in outputs:
+    written = {file for file in outputs if (folder / file).stat().st_size}
+    for file in written:
         (folder / file).replace(folder / f"{file}.prev")
+    for file in outputs - written:
+        (folder / file).unlink()
     for case in cases:  # a script that loops over the folders must not meet cases that are gone
         for each in (*case.inputs, *case.outputs):
             _remove_if_empty(folder, (folder / each.file).parent)
-    return len(outputs)
+    return len(written)
 
 
 def _remove_if_empty(root: Path, folder: Path) -> None:

@@ -5,18 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import msgspec
-
 from pipeline.core.chips import not_for
 from pipeline.core.errors import GoldenError
-from pipeline.core.files import replacing
 from pipeline.core.records import GoldenCase, Outcome
 from pipeline.store import Reader
 from pipeline.store.raw.exporting import is_as_exported
 from pipeline.store.raw.files import read_tensor
+from pipeline.store.raw.history import History
 from pipeline.store.raw.manifest import MANIFEST, CaseEntry, describe_case, read_manifest
-
-_IMPORTED = ".imported.json"  # not in the manifest, which a copy back from the host would overwrite
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +33,7 @@ class Export:
         if manifest.finished_ns is None:
             raise GoldenError(f"the export into {folder} was interrupted: export again")
         self._folder, self._finished_ns = folder, manifest.finished_ns
-        self._again, self._imported = again, _read_imported(folder / _IMPORTED)
+        self._again, self._history = again, History(folder, manifest)
         self.cases: dict[str, CaseEntry] = {}
         for entry in manifest.cases:
             case = golden.cases.get(entry.id)
@@ -50,10 +46,14 @@ class Export:
                 )
             self.cases[entry.id] = entry
 
+    def remember(self) -> None:
+        """Note which files were read, so that they cannot stand in for a later run whose harness crashed."""
+        self._history.save()
+
     def oldest_output(self, cases: list[GoldenCase]) -> float | None:
         """In seconds since the epoch."""
         paths = [self._folder / each.file for case in cases for each in self.cases[case.id].outputs]
-        return min((path.stat().st_mtime for path in paths if path.is_file()), default=None)
+        return min((path.stat().st_mtime for path in paths if path.is_file() and path.stat().st_size), default=None)
 
     def outcome(self, case: GoldenCase, *, only_for: str | None, kernel: str, device: str) -> Outcome:
         """With `only_for`, a chip, a case for other products is skipped."""
@@ -64,46 +64,31 @@ class Export:
         if only_for and (reason := not_for(only_for, case.products)):
             return outcome(status="skipped", reason=reason)
         try:
-            self._require_fresh(entry)
+            self._require_written(entry)
             result = {
                 name: read_tensor(self._folder / each.file, output.dtype, output.shape)
                 for (name, output), each in zip(case.outputs.items(), entry.outputs, strict=True)
             }
+            read = zip(entry.outputs, result.values(), strict=True)
+            doubts = [self._history.doubt(each.file, tensor.data.digest) for each, tensor in read if each.bytes]
+            if (doubt := next(filter(None, doubts), None)) and not self._again:
+                raise GoldenError(f"{doubt}; to import that same run once more, pass --again")
         except (GoldenError, OSError) as error:
             return outcome(status="error", reason=str(error))
-        self._imported |= {each.file: (self._folder / each.file).stat().st_mtime_ns for each in entry.outputs}
         return outcome(status="ran", results=[result], launches=1)
 
-    def remember(self) -> None:
-        """Note which files were read, so that they cannot stand in for a later run whose harness crashed."""
-        with replacing(self._folder / _IMPORTED) as file:
-            file.write(msgspec.json.encode(self._imported))
-
-    def _require_fresh(self, entry: CaseEntry) -> None:
+    def _require_written(self, entry: CaseEntry) -> None:
         for each in entry.outputs:
-            if not (path := self._folder / each.file).is_file():
+            if not (path := self._folder / each.file).is_file() or (each.bytes and not path.stat().st_size):
                 raise GoldenError(f"the harness did not write {path}")
             # A copy that keeps times can bring back what an earlier run left on the other machine.
-            if path.stat().st_mtime_ns < self._finished_ns:
+            if each.bytes and path.stat().st_mtime_ns < self._finished_ns:
                 raise GoldenError(
                     f"{path} is older than the export: it is left from an earlier run, or a clock is wrong"
-                )
-            if path.stat().st_mtime_ns == self._imported.get(each.file) and not self._again:
-                raise GoldenError(
-                    f"{path} was imported before, and the harness has not written it since; "
-                    "to import that same run once more, pass --again"
                 )
         for each in entry.inputs:  # they need not travel back from the host
             if (path := self._folder / each.file).exists() and not is_as_exported(self._folder, each):
                 raise GoldenError(f"{path} has changed since the export, so the kernel may have had other inputs")
-
-
-def _read_imported(path: Path) -> dict[str, int]:
-    """By output file: the time that it bore when it was imported."""
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=dict[str, int]) if path.exists() else {}
-    except msgspec.DecodeError as error:
-        raise GoldenError(f"{path} is damaged ({error}): delete it, and run the harness again") from None
 
 
 def _identity(entry: CaseEntry) -> object:
