@@ -20,6 +20,14 @@ Owner = Literal["library", "user", "api", "none"]
 UNWRITTEN_BYTE = 0xA5  # fills integer output buffers before a launch; float ones start as NaN
 
 
+class SameBits(Record, frozen=True, kw_only=True):
+    """This case is row `row` of the `rows` of another, alone."""
+
+    case: str
+    row: int
+    rows: int
+
+
 class GoldenCase(Record, frozen=True, kw_only=True):
     id: str
     op: str
@@ -44,6 +52,8 @@ class GoldenCase(Record, frozen=True, kw_only=True):
     deterministic: bool = False  # every launch must give the same bits
     expect_error: str | None = None  # the kernel must refuse the inputs, with a message that matches this pattern
     stress: str = ""  # the kind of stress that made this case from another
+    left_out: str = ""  # why a case made from another does not apply. It then has no tensors, and lies in the plan.
+    same_bits_as: SameBits | None = None
     compare_hook: bool = False  # a plugin has its own comparison for this case
     cells: dict[str, str] = {}  # the case as it was written, for that hook
     test: str = ""  # the pytest node that made it, which is also how to run it again
@@ -122,6 +132,7 @@ class Plan(Record, frozen=True, kw_only=True):
     cases: tuple[str, ...]
     shard: tuple[int, int] | None = None  # number (from 1) and count
     whole: str = ""  # for a shard: digest of the ids of all shards together
+    left_out: tuple[GoldenCase, ...] = ()  # each with its reason, and the recipe that spares asking again
 
 
 class Header(Record, frozen=True, kw_only=True):

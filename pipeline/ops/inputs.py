@@ -35,7 +35,14 @@ class FromFile:
     path: Path
 
 
-Fill = Normal | Uniform | Constant | FromFile
+@dataclass(frozen=True)
+class Given:
+    """A caller's own data. Stress may vary it, unlike a fixed `Tensor`."""
+
+    tensor: Tensor
+
+
+Fill = Normal | Uniform | Constant | FromFile | Given
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,8 @@ class Operator(ABC):
     aclnn: ClassVar[str] = ""
     # A method `(self, outputs, **inputs)` on arrays, which raises AssertionError. It judges in place of the golden.
     check_outputs: ClassVar[Callable[..., None] | None] = None
+    no_stress: ClassVar[tuple[str, ...]] = ()  # kinds of stress, or groups of them, that the contract rules out
+    grows: ClassVar[str] = ""  # the parameter that the stress kind `huge` raises
     example: ClassVar[Mapping[str, Any]] = {}  # the parameters of a small case, for `golden ops`
 
     @abstractmethod
