@@ -13,6 +13,9 @@ Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
 PATH = click.Path(path_type=Path)
+plugins = click.option(
+    "--plugin", "plugins", multiple=True, type=PATH, help="A file or folder of operators or TTK goldens."
+)
 
 
 def together(*options: Decorator) -> Decorator:
@@ -25,7 +28,7 @@ def common(command: Command) -> Command:
     @click.option("-k", "patterns", multiple=True, metavar="PATTERN", help="Only this case: an exact id, else a glob.")
     @click.option("--op", "ops", multiple=True, metavar="NAME", help="Only cases of this operator.")
     @click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only cases with this tag.")
-    @click.option("--plugin", "plugins", multiple=True, type=PATH, help="A file or folder of operators or TTK goldens.")
+    @plugins
     @wraps(command)
     def selecting(*, patterns: tuple[str, ...], ops: tuple[str, ...], tags: tuple[str, ...], **options: Any) -> Any:
         return command(select=pipeline.Selection(ops=ops, tags=tags, patterns=patterns), **options)

@@ -99,12 +99,16 @@ class Writer(Generic[CaseRecord]):
 
     def interrupted(self) -> list[Contents[CaseRecord]]:
         """The cases that earlier, unfinished runs completed, oldest run first. `add` verifies their tensors."""
-        paths = list(self._partial.glob("*.journal"))
+        runs = {path: self._journaled(path) for path in self._partial.glob("*.journal")}
         if self._continues.exists():
-            paths += filter(Path.is_file, [self._target.parent / os.fsdecode(self._continues.read_bytes())])
-        paths.sort(key=lambda path: (path.stat().st_mtime_ns, path.name))
-        runs = (self._journaled(path) if path.suffix == ".journal" else self._open(path) for path in paths)
-        return [run for run in runs if run]
+            path = self._target.parent / os.fsdecode(self._continues.read_bytes())
+            if (run := self._open(path)) and any(
+                getattr(case, "cause", "") == "not_run" for case in run.cases.values()
+            ):
+                runs[path] = run  # its devices were lost, so it too is unfinished
+        return [
+            run for path in sorted(runs, key=lambda path: (path.stat().st_mtime_ns, path.name)) if (run := runs[path])
+        ]
 
     def discard_interrupted(self) -> None:
         """Call before `begin`. A run that holds cases beyond `limit_to` stays, for `--resume`."""
@@ -135,11 +139,13 @@ class Writer(Generic[CaseRecord]):
             self._journal.add(encoded, self._container.add(record.id, tensors))
             self._records[record.id] = encoded
 
-    def commit(self) -> None:
-        records = [self._records[name] for name in self._header.plan.cases]
+    def commit(self, header: Header | None = None) -> None:
+        """A `header` replaces the one that the run began with, and may plan fewer cases."""
+        header = header or self._header
+        records = [self._records[name] for name in header.plan.cases]
         with self._writing():
             container = self._compressed() if self._compress else self._container
-            container.finish(self._kind.name, self._header, records)
+            container.finish(self._kind.name, header, records)
             if self._target.exists() or self._continues.exists():
                 # A power cut must not trade the earlier file for one that had not reached the disk.
                 with container.path.open("rb") as file:

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 
 import pipeline
 from pipeline.core.dtypes import DTYPES, get_dtype
@@ -17,6 +18,7 @@ from pipeline.core.errors import GoldenError
 from pipeline.core.tensors import Tensor
 from pipeline.store.raw.files import file_bytes, read_tensor, write_tensor
 from pipeline.store.raw.manifest import safe_names
+from tests.core.build import case, output, write_golden
 
 PAGE = (Path(__file__).parents[2] / "docs/harness.md").read_text()
 EXAMPLE = dict(re.findall(r"```(csv|c|sh)\n(.*?)```", PAGE, re.DOTALL))
@@ -94,6 +96,59 @@ def test_yesterdays_files_do_not_stand_in_for_a_harness_that_crashed():
     assert "imported before" in imported().failed["add_tail"]
     assert statuses() == {"add_8x2048": "pass", "add_tail": "error"}
     assert len(imported().failed) == 2 and not imported(again=True).failed
+
+
+def copy_without_times(source, target):
+    shutil.copytree(source, target, copy_function=shutil.copyfile, dirs_exist_ok=True)
+
+
+def test_a_plain_copy_does_not_make_old_outputs_new():
+    harness()
+    assert not imported().failed
+    copy_without_times("cases", "copy")
+    for _ in range(2):
+        assert len(imported("copy").failed) == 2
+    harness(Path("copy/add_tail"))
+    assert imported("copy").ran == ("add_tail",)
+    shutil.copytree("cases", "faithful")
+    harness(Path("faithful/add_tail"))
+    assert imported("faithful").ran == ("add_tail",)
+
+
+def test_plain_copies_to_a_host_and_back():
+    def round_trip(*, ran, export=False):
+        if export:
+            pipeline.export("golden.h5", "cases")
+            copy_without_times("cases", "host")
+        for name in ran:
+            harness(Path("host", name))
+        copy_without_times("host", "cases")
+        return imported().ran
+
+    both = ("add_8x2048", "add_tail")
+    assert round_trip(export=True, ran=both) == both
+    assert round_trip(ran=()) == ()
+    assert round_trip(export=True, ran=both) == both
+    assert round_trip(export=True, ran=["add_tail"]) == ("add_tail",)
+    np.zeros(1001, "f4").tofile("host/add_tail/output/output0.bin")
+    assert round_trip(ran=()) == ("add_tail",) and statuses()["add_tail"] == "fail"
+    assert pipeline.show("outputs.h5").header.provenance.imported
+
+
+@pytest.mark.parametrize(
+    ("dtype", "format", "shape"), [("float16", "bin", (3, 2, 16, 16)), ("int4", "npy", (2, 2, 16, 32))]
+)
+def test_a_blocked_input_is_exported_as_the_device_holds_it(dtype, format, shape):
+    weight = structs.replace(Tensor.from_values(np.arange(20 * 40).reshape(20, 40) % 7, dtype), format="FRACTAL_NZ")
+    write_golden(Path("golden.h5"), [case(output(weight.values(), dtype, overwrites="w"), inputs={"w": weight})])
+    folder = pipeline.export("golden.h5", "blocked", format=format).cases["c"]
+    [entry] = json.loads(Path("blocked/manifest.json").read_text())["cases"][0]["inputs"]
+    assert (entry["format"], entry["shape"], entry["storage_shape"]) == ("FRACTAL_NZ", [20, 40], list(shape))
+    held = np.load(folder / "input/w.npy") if format == "npy" else np.fromfile(folder / "input/w.bin", "f2")
+    assert held.reshape(shape)[1, 1, 2, 3] == weight.values()[18, shape[-1] + 3]
+    shutil.copyfile(folder / f"input/w.{format}", folder / f"output/y.{format}")
+    imported("blocked")
+    assert statuses() == {"c": "pass"}
 
 
 def test_inputs_need_not_come_back():

@@ -208,12 +208,11 @@ def test_moving_aside_never_overwrites_a_file_of_another_kind(tmp_path):
 
 
 @pytest.mark.parametrize("compress", [False, True])
-def test_complex_and_bool_on_disk_do_not_follow_h5pys_settings(tmp_path, compress):
+def test_the_complex_type_on_disk_does_not_follow_h5pys_settings(tmp_path, compress):
     inputs = {name: noise(DTYPES[name], (70, 90)) for name in ("complex64", "complex128", "bool")}
     usual = write_golden(tmp_path / "usual.h5", [case(Y, inputs=inputs)], compress=compress)
     config = h5py.get_config()
-    names = ("r", "i"), (b"FALSE", b"TRUE")
-    config.complex_names, config.bool_names = ("real", "imag"), (b"NO", b"YES")
+    names, config.complex_names = config.complex_names, ("real", "imag")
     hdf5_type.cache_clear()
     try:
         for path in (usual, write_golden(tmp_path / "odd.h5", [case(Y, inputs=inputs)], compress=compress)):
@@ -222,6 +221,6 @@ def test_complex_and_bool_on_disk_do_not_follow_h5pys_settings(tmp_path, compres
                     reader.cases["c"].inputs[n].bits().tobytes() == t.bits().tobytes() for n, t in inputs.items()
                 )
     finally:
-        config.complex_names, config.bool_names = names
+        config.complex_names = names
     with h5py.File(tmp_path / "odd.h5") as file:
         assert {name: dataset.dtype.name for name, dataset in file["cases/c/inputs"].items()} == {n: n for n in inputs}

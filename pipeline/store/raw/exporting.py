@@ -11,7 +11,7 @@ from msgspec import structs
 from pipeline.core.dtypes import get_dtype
 from pipeline.core.errors import GoldenError
 from pipeline.core.records import GoldenCase
-from pipeline.core.tensors import flatten
+from pipeline.core.tensors import Tensor, flatten
 from pipeline.runtime.progress import progress
 from pipeline.store import Reader
 from pipeline.store.raw.files import Format, read_tensor, write_tensor
@@ -74,9 +74,13 @@ def export_cases(
     )
 
 
+def read_entry(folder: Path, entry: Entry) -> Tensor:
+    return read_tensor(folder / entry.file, get_dtype(entry.dtype), entry.shape, entry.format)
+
+
 def is_as_exported(folder: Path, entry: Entry) -> bool:
     try:
-        return read_tensor(folder / entry.file, get_dtype(entry.dtype), entry.shape).data.digest == entry.digest
+        return read_entry(folder, entry).data.digest == entry.digest
     except (GoldenError, OSError):
         return False
 

@@ -1,47 +1,55 @@
-"""One tensor in one .bin or .npy file."""
+"""One tensor in one .bin or .npy file, as a device holds it. Only a .bin file packs 4-bit elements two to a byte."""
 
 import math
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from pipeline.core.dtypes import DType
 from pipeline.core.errors import GoldenError
 from pipeline.core.files import replacing
-from pipeline.core.tensors import Tensor
+from pipeline.core.layouts import from_held, held_bytes, held_shape
+from pipeline.core.tensors import InMemory, Tensor
 from pipeline.store.raw.mapping import map_input
 
 Format = Literal["bin", "npy"]
 
 
-def file_bytes(dtype: DType, shape: tuple[int, ...], format: str) -> int:
-    return (math.prod(shape) + 1) // 2 if _packs(dtype, format) else math.prod(shape) * dtype.itemsize
+def file_shape(dtype: DType, shape: tuple[int, ...], format: str, layout: str = "ND") -> tuple[int, ...]:
+    return held_shape(_blank(dtype, shape, layout), packed=_packs(dtype, format))
+
+
+def file_bytes(dtype: DType, shape: tuple[int, ...], format: str, layout: str = "ND") -> int:
+    size = math.prod(file_shape(dtype, shape, format, layout))
+    return (size + 1) // 2 if _packs(dtype, format) else size * dtype.itemsize
 
 
 def write_tensor(path: Path, tensor: Tensor) -> None:
-    bits = tensor.storage()
-    if _packs(tensor.dtype, path.suffix[1:]):
-        nibbles = np.append(bits.reshape(-1) & 0xF, np.zeros(bits.size % 2, np.uint8))
-        bits = nibbles[::2] | (nibbles[1::2] << 4)
+    data = held_bytes(tensor, packed=_packs(tensor.dtype, path.suffix[1:]))
     with replacing(path) as file:
         if path.suffix == ".npy":
-            np.save(file, bits)
+            shape = held_shape(tensor, packed=False) + (2,) * tensor.dtype.paired
+            np.save(file, data.view(tensor.dtype.storage).reshape(shape))
         else:
-            file.write(bits.reshape(-1).view(np.uint8).data)
+            file.write(data.data)
 
 
-def read_tensor(path: Path, dtype: DType, shape: tuple[int, ...]) -> Tensor:
+def read_tensor(path: Path, dtype: DType, shape: tuple[int, ...], layout: str = "ND") -> Tensor:
     """Raises `GoldenError` unless the file holds exactly such a tensor."""
-    if not _packs(dtype, path.suffix[1:]):
-        return Tensor.from_bits(np.array(map_input(path, dtype, shape), dtype.storage, order="C"), dtype)
-    if (found := path.stat().st_size) != (wanted := file_bytes(dtype, shape, "bin")):
+    if not (packed := _packs(dtype, format := path.suffix[1:])):
+        mapped = map_input(path, dtype, file_shape(dtype, shape, format, layout))
+        data = np.array(mapped, dtype.storage, order="C").reshape(-1).view(np.uint8)
+    elif (found := path.stat().st_size) == (wanted := file_bytes(dtype, shape, format, layout)):
+        data = np.fromfile(path, np.uint8)
+    else:
         raise GoldenError(f"{path} has {found:,} bytes, but {dtype}{list(shape)}, two to a byte, takes {wanted:,}")
-    packed = np.fromfile(path, np.uint8)
-    nibbles = np.stack([packed & 0xF, packed >> 4], axis=-1).reshape(-1)
-    return Tensor.from_bits(nibbles[: math.prod(shape)].reshape(shape), dtype)
+    return from_held(data, _blank(dtype, shape, layout), packed=packed)
+
+
+def _blank(dtype: DType, shape: tuple[int, ...], layout: Any) -> Tensor:
+    return Tensor(dtype, shape, InMemory(np.empty(0, np.uint8)), format=layout)
 
 
 def _packs(dtype: DType, format: str) -> bool:
-    """A device holds 4-bit elements two to a byte, the first in the low half."""
     return dtype.bits == 4 and format == "bin"

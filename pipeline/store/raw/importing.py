@@ -9,8 +9,7 @@ from pipeline.core.chips import not_for
 from pipeline.core.errors import GoldenError
 from pipeline.core.records import GoldenCase, Outcome
 from pipeline.store import Reader
-from pipeline.store.raw.exporting import is_as_exported
-from pipeline.store.raw.files import read_tensor
+from pipeline.store.raw.exporting import is_as_exported, read_entry
 from pipeline.store.raw.history import History
 from pipeline.store.raw.manifest import MANIFEST, CaseEntry, describe_case, read_manifest
 
@@ -63,12 +62,11 @@ class Export:
         )
         if only_for and (reason := not_for(only_for, case.products)):
             return outcome(status="skipped", reason=reason)
+        if case.expect_error is not None:
+            return outcome(status="skipped", reason="the kernel must refuse this case, which files cannot show")
         try:
             self._require_written(entry)
-            result = {
-                name: read_tensor(self._folder / each.file, output.dtype, output.shape)
-                for (name, output), each in zip(case.outputs.items(), entry.outputs, strict=True)
-            }
+            result = {each.name: read_entry(self._folder, each) for each in entry.outputs}
             read = zip(entry.outputs, result.values(), strict=True)
             doubts = [self._history.doubt(each.file, tensor.data.digest) for each, tensor in read if each.bytes]
             if (doubt := next(filter(None, doubts), None)) and not self._again:

@@ -12,10 +12,10 @@ from msgspec import Struct
 
 from pipeline.core.errors import GoldenError
 from pipeline.core.files import replacing
-from pipeline.core.judges import Output
+from pipeline.core.judges import Output, Unjudged
 from pipeline.core.records import GoldenCase
 from pipeline.core.tensors import Tensor, View, flatten
-from pipeline.store.raw.files import Format, file_bytes
+from pipeline.store.raw.files import Format, file_bytes, file_shape
 
 MANIFEST = "manifest.json"
 
@@ -31,6 +31,8 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     digest: str = ""  # of the tensors that the export wrote
     view: View | None = None
     overwrites: str | None = None
+    format: str = "ND"
+    storage_shape: tuple[int, ...] | None = None  # of the file, in any other format
 
     def __post_init__(self) -> None:
         path = PurePosixPath(self.file)
@@ -84,15 +86,21 @@ def describe_case(case: GoldenCase, folder: str, format: Format) -> CaseEntry:
             if isinstance(tensor, Tensor)
             else {"overwrites": tensor.overwrites}
         )
+        held = tensor if isinstance(tensor, Tensor) else inputs.get(tensor.overwrites or "")
+        layout = held.format if held else "ND"
         return Entry(
             name=name,
             file=str(PurePosixPath(folder, file)),
             dtype=tensor.dtype.name,
             shape=tensor.shape,
-            bytes=file_bytes(tensor.dtype, tensor.shape, format),
+            bytes=file_bytes(tensor.dtype, tensor.shape, format, layout),
+            format=layout,
+            storage_shape=None if layout == "ND" else file_shape(tensor.dtype, tensor.shape, format, layout),
             **details,
         )
 
+    inputs = flatten(case.inputs)
+    judged = {name: output for name, output in case.outputs.items() if not isinstance(output.judge, Unjudged)}
     return CaseEntry(
         id=case.id,
         op=case.op,
@@ -101,8 +109,8 @@ def describe_case(case: GoldenCase, folder: str, format: Format) -> CaseEntry:
         call=case.call.to_json(),
         products=case.products,
         arguments=list(case.inputs),
-        inputs=entries("input", flatten(case.inputs)),
-        outputs=entries("output", case.outputs),
+        inputs=entries("input", inputs),
+        outputs=entries("output", judged),
         inputs_digest=case.inputs_digest(),
     )
 
