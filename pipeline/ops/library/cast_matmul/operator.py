@@ -1,7 +1,7 @@
 """out = cast(a) @ cast(b), each operand stored either way round."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -27,8 +27,19 @@ Pair = tuple[int, int]
 
 @dataclass(frozen=True, kw_only=True)
 class CastMatmul(Operator):
+    """Cast two matrices to one dtype, and multiply them."""
+
     name = "cast_matmul"
     vendor_api = "pypto.matmul"
+    example: ClassVar = {
+        "m": 33,
+        "k": 200,
+        "n": 70,
+        "a_dtype": "float32",
+        "b_dtype": "float16",
+        "matmul_dtype": "float16",
+        "out_dtype": "float32",
+    }
 
     m: int
     k: int

@@ -2,7 +2,7 @@
 
 import cmath
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -32,8 +32,11 @@ _VENDOR = {COMPLEX64: fixed(1e-4, 1e-4), COMPLEX32: fixed(1e-2, 1e-2)}
 
 @dataclass(frozen=True, kw_only=True)
 class CgemvBatched(Operator):
+    """y = alpha * op(a) @ x + beta * y for a batch of complex matrices, in place."""
+
     name = "cgemv_batched"
     vendor_api = "torch_sip.asd_blas_cgemv_batched"
+    example: ClassVar = {"batch": 3, "m": 13, "n": 7}
 
     batch: int
     m: int

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,8 +25,11 @@ _AXES = {2: ("batch", "frequency"), 3: ("batch", "row", "column"), 4: ("batch", 
 
 @dataclass(frozen=True, kw_only=True)
 class FftC2c(Operator):
+    """The unscaled complex Fourier transform over every axis but the first."""
+
     name = "fft_c2c"
     vendor_api = "torch_sip.asd_fft_c2c"
+    example: ClassVar = {"shape": [3, 120]}
 
     shape: tuple[int, ...]
     forward: bool = True
@@ -79,9 +82,9 @@ class FftC2c(Operator):
         return torch_sip.asd_fft_c2c(x, self.forward)
 
     def may_change(self) -> tuple[str, ...]:
-        """By the vendor's contract, a 1-D transform of a power-of-two length from 32768 on overwrites its input."""
-        _, length, *further = self.shape
-        return ("x",) if not further and length >= 32768 and length.bit_count() == 1 else ()
+        """The vendor's 1-D kernel overwrites a power-of-two length from 32768 on, and a 2-D transform starts with it."""
+        length = self.shape[-1]
+        return ("x",) if len(self.shape) <= 3 and length >= 32768 and length.bit_count() == 1 else ()
 
     def unsupported(self, chip: str) -> str | None:
         if math.prod(self.shape) > 2**30:
@@ -91,6 +94,8 @@ class FftC2c(Operator):
                 return "asd_fft_c2c takes lengths of at most 2^27"
             if not _is_smooth(length, 199):
                 return f"asd_fft_c2c takes no length with a prime factor above 199, such as {length}"
+            if chip == "950" and (length > 256 or len(self.shape) == 3) and not _is_smooth(length, 19):
+                return f"on 950, asd_fft_c2c takes no prime factor above 19 in 2-D or beyond 256, as in {length}"
         return None
 
     def cost(self) -> float:

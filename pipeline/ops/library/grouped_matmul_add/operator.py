@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import reduce
 from itertools import accumulate, pairwise
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -23,8 +23,11 @@ from pipeline.ops.operator import Operator
 
 @dataclass(frozen=True, kw_only=True)
 class GroupedMatmulAdd(Operator):
+    """Add the product of each group of rows of x and weight to its part of y, in place."""
+
     name = "grouped_matmul_add"
     vendor_api = "torch_npu.npu_grouped_matmul_add_"
+    example: ClassVar = {"m": 33, "n": 70, "group_sizes": [17, 0, 40]}
 
     m: int
     n: int
@@ -122,6 +125,8 @@ class GroupedMatmulAdd(Operator):
             return f"on {chip}, npu_grouped_matmul_add_ silently drops group_list_type and reads sizes as offsets"
         if chip == "950" and self.y_shape != self._grouped_shape:
             return "on 950, npu_grouped_matmul_add_ needs y of shape [groups, m, n]"
+        if chip == "950" and len(self.group_sizes) > 1024:
+            return "on 950, npu_grouped_matmul_add_ takes at most 1,024 groups"
         return None
 
     def golden_bytes(self) -> int:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -27,8 +27,11 @@ _KEYWORDS = (
 
 @dataclass(frozen=True, kw_only=True)
 class LightningIndexer(Operator):
+    """Find the keys that score highest for each query."""
+
     name = "lightning_indexer"
     vendor_api = "torch_npu.npu_lightning_indexer"
+    example: ClassVar = {"q_lens": [3, 1], "k_lens": [200, 70], "heads": 8, "sparse_count": 64}
 
     q_lens: tuple[int, ...]
     k_lens: tuple[int, ...]

@@ -1,0 +1,1 @@
+"""Quantisation to int8, with a scale for each row."""

@@ -1,0 +1,1 @@
+"""Decoding attention over a paged cache."""

@@ -1,0 +1,1 @@
+"""A product of int8 matrices, scaled back to floats."""
