@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import torch
 
 from pipeline.core.dtypes import get_dtype
+from pipeline.core.torch_tensors import torch_type
 from pipeline.ops import DType, Input, Normal, Operator
 from scripts.fused_study.machine import Machine
-from scripts.tolerance_study.judging import torch_dtype
 
 Kernel = Callable[..., tuple[torch.Tensor, ...]]
 
@@ -53,7 +53,7 @@ class Fused(Operator):
         return kernels
 
     def machine(self, fault: str = "") -> Machine:
-        return Machine(torch_dtype(self.dtype), fault)
+        return Machine(torch_type(self.dtype), fault)
 
     def tiled_kernel(self, machine: Machine) -> Kernel:
         return partial(self._run, partial(self.tiled, machine), True)
@@ -63,7 +63,7 @@ class Fused(Operator):
             formula(**{n: x.float() if widen and x.is_floating_point() else x for n, x in inputs.items()})
         )
         dtypes = self.output_dtypes().values() or [self.dtype] * len(results)
-        return tuple(result.to(torch_dtype(get_dtype(dtype))) for result, dtype in zip(results, dtypes, strict=True))
+        return tuple(result.to(torch_type(get_dtype(dtype))) for result, dtype in zip(results, dtypes, strict=True))
 
     def data(self, *shape: int) -> Input:
         return Input(shape, self.dtype, Normal(0, self.scale))

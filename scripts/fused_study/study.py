@@ -7,11 +7,12 @@ import torch
 
 from pipeline.core.dtypes import FLOAT16, DType
 from pipeline.core.records import GoldenCase
+from pipeline.core.torch_tensors import to_torch
 from pipeline.sources.case import Case
 from pipeline.stages.generate.golden import compute
 from scripts.fused_study.fused import REFERENCES, Fused, as_tuple
 from scripts.tolerance_study.counting import Kind, Run, Values, errors, fault_kind, verdict
-from scripts.tolerance_study.judging import to_torch, values_of
+from scripts.tolerance_study.judging import values_of
 
 
 def examine(
@@ -41,7 +42,7 @@ def examine(
 def _kernels(
     operator: Fused, golden: GoldenCase, rng: np.random.Generator, device: str
 ) -> Iterator[tuple[str, Kind, Values]]:
-    inputs = {name: to_torch(tensor, device) for name, tensor in golden.inputs.items()}
+    inputs = {name: to_torch(tensor).to(device) for name, tensor in golden.inputs.items()}
     with np.errstate(all="ignore"):
         exact = as_tuple(operator.in_numpy(**{name: values_of(tensor) for name, tensor in inputs.items()}))
 

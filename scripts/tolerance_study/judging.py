@@ -1,14 +1,12 @@
-"""What the studies share: reading a verdict, handing tensors to torch and back, and printing."""
+"""What the studies share: reading a verdict, reading torch's results, and printing."""
 
 from collections.abc import Iterable, Mapping
 
 import click
-import numpy as np
 import torch
 
-from pipeline.core.dtypes import Array, DType
+from pipeline.core.dtypes import Array
 from pipeline.core.results import OutputResult
-from pipeline.core.tensors import Tensor
 
 Results = Mapping[str, OutputResult]
 
@@ -28,15 +26,6 @@ def reasons(results: Results) -> str:
         f"{name}: {result.reason or f'{result.mismatches} of {result.elements} off'}, ratio {ratio({name: result}):.3g}"
         for name, result in failed.items()
     )
-
-
-def torch_dtype(dtype: DType) -> torch.dtype:
-    found: torch.dtype = getattr(torch, dtype.name)
-    return found
-
-
-def to_torch(tensor: Tensor, device: str = "cpu") -> torch.Tensor:
-    return torch.from_numpy(np.array(tensor.values())).to(device, torch_dtype(tensor.dtype))
 
 
 def values_of(tensor: torch.Tensor) -> Array:

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.core.errors import FieldError, GoldenError
-from pipeline.ops.registry import Registry
+from pipeline.ops.registry import BUILT_IN, Registry
 from tests.ops.helpers import FLOAT32S
 
 VALID = {
@@ -13,12 +13,12 @@ VALID = {
     "grouped_matmul_add": {"m": 2, "n": 3, "group_sizes": [1, 2]},
     "lightning_indexer": {"q_lens": [1, 2], "k_lens": [3, 4], "heads": 8},
 }
-BUILT_IN = ("cgemv_batched", "fft_c2c", "cast_matmul", "grouped_matmul_add", "lightning_indexer")
-GEMV, FFT, MATMUL, GROUPED, INDEXER = BUILT_IN
+GEMV, FFT, MATMUL, GROUPED, INDEXER = VALID
+GATING = "moe_gating_top_k"
 
 
 def build(op, **changes):
-    return Registry().build(op, VALID[op] | changes)
+    return Registry().build(op, {**VALID.get(op, Registry().get(op).example), **changes})
 
 
 @pytest.mark.parametrize(
@@ -60,6 +60,16 @@ def test_values_as_people_type_them(name, typed, meant):
         (INDEXER, {"k_seq": 3}, "k_seq", "at least 4"),
         (INDEXER, {"block_num": 9}, "block_num", "PA_BSND"),
         (INDEXER, {"pass_lengths": False}, "pass_lengths", "padded length"),
+        ("rms_norm", {"dtype": "int8"}, "dtype", "float16 or bfloat16 or float32"),
+        ("rotary_embedding", {"head_dim": 7}, "head_dim", "even"),
+        ("attention", {"k_lens": [32, 1, 70]}, "k_lens", "sees no key"),
+        ("attention", {"k_lens": [1, 0, 1], "causal": False}, "k_lens", "sees no key"),
+        ("attention", {"k_lens": [99]}, "k_lens", "3 lengths"),
+        *((op, {"kv_heads": 3}, "kv_heads", "divide the 4") for op in ("attention", "paged_attention")),
+        ("grouped_matmul", {"group_sizes": [0, 0]}, "group_sizes", "one row"),
+        (GATING, {"groups": 5}, "groups", "divide the 64"),
+        (GATING, {"groups": 16}, "k", "hold 4 experts"),
+        (GATING, {"kept_groups": 2}, "kept_groups", "1 groups"),
     ],
 )
 def test_a_wrong_parameter_is_named(op, changes, field, words):
@@ -78,7 +88,7 @@ def test_missing_parameters_and_unknown_operators_are_named():
 SCALARS = st.none() | st.booleans() | st.integers(-2, 9) | st.integers() | st.floats() | st.text(max_size=4)
 
 
-@settings(derandomize=True, max_examples=400, deadline=None)
+@settings(derandomize=True, max_examples=800, deadline=None)
 @given(st.sampled_from(BUILT_IN), st.data(), st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=3)))
 def test_any_value_is_refused_or_survives_the_file(op, data, value):
     name = data.draw(st.sampled_from(list(build(op).params())))
@@ -95,7 +105,9 @@ def test_any_value_is_refused_or_survives_the_file(op, data, value):
         (GEMV, {}, "a2 a3"),
         *((GEMV, changes, "") for changes in ({"alpha": 2}, {"beta": 1}, {"n": 33}, {"batch": 1}, {"trans": "T"})),
         (GEMV, {"trans": "C", "m": 32, "n": 32}, "a2 a3"),
-        (FFT, {"shape": [1, 199 * 199]}, "a2 a3 950"),
+        *((FFT, {"shape": shape}, "a2 a3") for shape in ([1, 199 * 199], [1, 23, 4], [1, 2, 2, 23 * 16])),
+        *((FFT, {"shape": shape}, "a2 a3 950") for shape in ([1, 199], [1, 19 * 19], [1, 23, 4, 2])),
+        (GROUPED, {"group_sizes": [1] * 1025}, "a2 a3"),
         *((FFT, {"shape": shape}, "") for shape in ([1, 2 * 211], [1, 2**28], [2**11, 2**20])),
         (MATMUL, {"cube_tile": [[24, 24], [16, 32], [16, 16]]}, "950"),
         (MATMUL, {"cube_tile": [[16, 16], [32, 48], [16, 16]]}, ""),
@@ -111,6 +123,18 @@ def test_any_value_is_refused_or_survives_the_file(op, data, value):
         *((INDEXER, changes, "") for changes in ({"heads": 65}, {"head_dim": 64}, {"sparse_count": 2049})),
         (INDEXER, {"layout_key": "PA_BSND", "return_value": True}, ""),
         (INDEXER, {"layout_key": "PA_BSND", "block_size": 24}, ""),
+        ("rotary_embedding", {"head_dim": 894, "heads": 999}, "a2 a3 950"),
+        *(("rotary_embedding", changes, "950") for changes in ({"head_dim": 896}, {"heads": 1000})),
+        ("attention", {"heads": 256, "head_dim": 768}, "a2 a3 950"),
+        *(("attention", changes, "") for changes in ({"heads": 258}, {"head_dim": 769}, {"k_lens": [2**20, 1, 70]})),
+        ("paged_attention", {"heads": 128, "block_size": 512, "k_lens": [2**18]}, "a2 a3 950"),
+        *(("paged_attention", changes, "") for changes in ({"heads": 130}, {"block_size": 24}, {"dtype": "fp32"})),
+        ("quant_matmul", {"n": 1, "weight_format": "ND"}, "a2 a3 950"),
+        *(("quant_matmul", changes, "") for changes in ({"n": 1}, {"k": 65536})),
+        ("grouped_matmul", {"group_sizes": [5]}, "a2 a3 950"),
+        ("grouped_matmul", {"group_sizes": [5], "group_list_type": 1}, ""),
+        (GATING, {"experts": 2048}, "a2 a3 950"),
+        (GATING, {"experts": 65 * 8, "groups": 65}, ""),
     ],
 )
 def test_chip_limits(op, changes, chips):

@@ -31,6 +31,7 @@ class CastMatmul(Operator):
 
     name = "cast_matmul"
     vendor_api = "pypto.matmul"
+    no_stress = ("layout",)  # the vendor's kernel is not known to take strided tensors
     example: ClassVar = {
         "m": 33,
         "k": 200,

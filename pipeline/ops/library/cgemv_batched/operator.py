@@ -36,6 +36,7 @@ class CgemvBatched(Operator):
 
     name = "cgemv_batched"
     vendor_api = "torch_sip.asd_blas_cgemv_batched"
+    no_stress = ("layout",)  # the vendor's kernel is not known to take strided tensors
     example: ClassVar = {"batch": 3, "m": 13, "n": 7}
 
     batch: int

@@ -29,6 +29,7 @@ class FftC2c(Operator):
 
     name = "fft_c2c"
     vendor_api = "torch_sip.asd_fft_c2c"
+    no_stress = ("layout",)  # the vendor's kernel is not known to take strided tensors
     example: ClassVar = {"shape": [3, 120]}
 
     shape: tuple[int, ...]
@@ -95,7 +96,7 @@ class FftC2c(Operator):
             if not _is_smooth(length, 199):
                 return f"asd_fft_c2c takes no length with a prime factor above 199, such as {length}"
             if chip == "950" and (length > 256 or len(self.shape) == 3) and not _is_smooth(length, 19):
-                return f"on 950, asd_fft_c2c takes no prime factor above 19 in 2-D or beyond 256, as in {length}"
+                return f"on 950, asd_fft_c2c takes no prime factor above 19 in 2-D or past 256, as in {length}"
         return None
 
     def cost(self) -> float:

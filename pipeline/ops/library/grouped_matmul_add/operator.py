@@ -27,6 +27,7 @@ class GroupedMatmulAdd(Operator):
 
     name = "grouped_matmul_add"
     vendor_api = "torch_npu.npu_grouped_matmul_add_"
+    no_stress = ("layout",)  # the vendor's kernel is not known to take strided tensors
     example: ClassVar = {"m": 33, "n": 70, "group_sizes": [17, 0, 40]}
 
     m: int

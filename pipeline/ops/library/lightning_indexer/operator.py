@@ -31,6 +31,7 @@ class LightningIndexer(Operator):
 
     name = "lightning_indexer"
     vendor_api = "torch_npu.npu_lightning_indexer"
+    no_stress = ("layout",)  # the vendor's kernel is not known to take strided tensors
     example: ClassVar = {"q_lens": [3, 1], "k_lens": [200, 70], "heads": 8, "sparse_count": 64}
 
     q_lens: tuple[int, ...]

@@ -83,7 +83,7 @@ class PagedAttention(Operator):
                 cache[block_table[row].long()].flatten(0, 1)[:length].repeat_interleave(self.heads // self.kv_heads, 1)
                 for cache in (key_cache, value_cache)
             )
-            weights = (torch.einsum("hd,khd->hk", query[row].float(), k.float()) * self.scale).softmax(-1)
+            weights = torch.einsum("hd,khd->hk", query[row].float() * self.scale, k.float()).softmax(-1)
             out[row] = torch.einsum("hk,khd->hd", weights, v.float())
         return out
 

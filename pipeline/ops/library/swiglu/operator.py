@@ -43,4 +43,4 @@ class Swiglu(Operator):
     def kernel_ascend(self, x: Any) -> Any:
         import torch_npu
 
-        return torch_npu.npu_swiglu(x, dim=-1)
+        return torch_npu.npu_swiglu(x.contiguous(), dim=-1)  # the vendor takes no strided tensor
