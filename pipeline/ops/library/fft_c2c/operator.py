@@ -83,7 +83,7 @@ class FftC2c(Operator):
         return torch_sip.asd_fft_c2c(x, self.forward)
 
     def may_change(self) -> tuple[str, ...]:
-        """The vendor's 1-D kernel overwrites a power-of-two length from 32768 on, and a 2-D transform starts with it."""
+        """The vendor's 1-D kernel overwrites a power-of-two length from 32768 on, and the 2-D one calls it."""
         length = self.shape[-1]
         return ("x",) if len(self.shape) <= 3 and length >= 32768 and length.bit_count() == 1 else ()
 
