@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pipeline.core.dtypes import Array, DType
 
@@ -55,3 +55,14 @@ class Traced(NamedTuple):
 
 
 Run = Callable[[Observer], dict[str, Traced]]
+
+
+@dataclass(frozen=True)
+class Undefined:
+    values: Any
+    where: Any
+
+
+def undefined(values: Any, where: Any) -> Undefined:
+    """An output of which the contract says nothing wherever `where` is true. `where` broadcasts to the values."""
+    return Undefined(values, where)

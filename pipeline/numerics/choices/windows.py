@@ -1,0 +1,53 @@
+"""Find out how much of a whole sort or partition the reference goes on to use."""
+
+from bisect import bisect_left
+from functools import cache
+
+import numpy as np
+
+from pipeline.numerics.choices.observer import Picks, Ranked
+from pipeline.numerics.choices.runs import Runs, Steering
+from pipeline.numerics.choices.site import Site, Window
+
+
+def find_window(runs: Runs, number: int) -> Window | None:
+    """None if no output depends on the indices."""
+    whole = Site(runs.calls[number])
+    length, keys = whole.length, whole.keys
+    if whole.k < length:
+        return whole.window
+
+    @cache
+    def unused(start: int, stop: int) -> bool:
+        def steer(call: Ranked) -> Picks:
+            slots = np.arange(length)
+            return whole.forced(
+                np.where((start <= slots) & (slots < stop), whole.scrambled(), keys), values_follow=False
+            )
+
+        return start >= stop or not runs.changed(runs.again(Steering(ranks={number: steer})))
+
+    def enough(depth: int, from_end: bool) -> bool:
+        return unused(0, length - depth) if from_end else unused(depth, length)
+
+    for output in runs.plain.values():  # indices that are returned as they are save the search
+        depth, rest = divmod(output.size, whole.layout.count)
+        if rest or not 0 < depth <= length or output.dtype.inexact:
+            continue
+        rows = np.sort(output.values[whole.layout.places(np.arange(whole.layout.count), depth)])
+        for from_end, part in ((False, keys[:, :depth]), (True, keys[:, length - depth :])):
+            if np.array_equal(rows, np.sort(part)) and enough(depth, from_end):
+                return Window(depth, from_end)
+    if unused(0, length):
+        return None
+
+    def depth_from(from_end: bool) -> int:
+        if not enough(length - 1, from_end):
+            return length
+        most = next(depth for power in range(64) if enough(depth := min(2**power, length), from_end))
+        return bisect_left(range(most), True, lo=most // 2, key=lambda depth: enough(depth, from_end))
+
+    head, tail = depth_from(False), depth_from(True)
+    if head + tail == length + 1 and min(head, tail) > 1:
+        return Window(head, last_only=True)
+    return Window(head) if head <= tail else Window(tail, from_end=True)
