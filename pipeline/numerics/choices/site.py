@@ -90,7 +90,8 @@ class Site:
         counts = np.bincount(row, minlength=len(picked))
         keys = np.pad(picked, ((0, 0), (0, counts.max())))
         keys[row, self.k + np.arange(row.size) - (counts.cumsum() - counts)[row]] = key[order]
-        return Candidates(keys, *(np.take_along_axis(side, keys, 1) for side in (scores, margins)), counts + self.k)
+        scores, margins = (np.take_along_axis(side, keys, 1) for side in (scores, margins))
+        return Candidates(keys, scores, margins, counts + self.k)
 
     @cached_property
     def open(self) -> Array:

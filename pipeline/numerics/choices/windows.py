@@ -44,7 +44,9 @@ def find_window(runs: Runs, number: int) -> Window | None:
     def depth_from(from_end: bool) -> int:
         if not enough(length - 1, from_end):
             return length
-        most = next(depth for power in range(64) if enough(depth := min(2**power, length), from_end))
+        most = 1
+        while not enough(most, from_end):
+            most *= 2
         return bisect_left(range(most), True, lo=most // 2, key=lambda depth: enough(depth, from_end))
 
     head, tail = depth_from(False), depth_from(True)

@@ -94,7 +94,8 @@ class Picks:
         """Where several candidates look alike, the first pick that looks so is the best of them."""
         listed_rows = np.arange(self._rows.size, dtype=np.uint64)
         row_of = np.repeat(listed_rows, self._ends - self._starts)
-        wanted, given = row_of, np.repeat(listed_rows, self._ranking.k)
+        wanted: Array = row_of
+        given: Array = np.repeat(listed_rows, self._ranking.k)
         for name in self._ranking.leads:
             values, table = self._read(name), self._table(name)
             table = rounded(table, self._actual[name].dtype) if self._actual[name].dtype.inexact else table
