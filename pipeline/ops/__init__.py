@@ -4,6 +4,7 @@ from pipeline.core.dtypes import DType
 from pipeline.core.errors import FieldError
 from pipeline.core.tensors import Tensor
 from pipeline.core.tolerance import Tolerance
+from pipeline.numerics.choices import undefined
 from pipeline.numerics.outputs import fixed, make_bound, make_output
 from pipeline.numerics.top_keys import TopKeys
 from pipeline.ops.checking import at_least, default, one_of
@@ -27,4 +28,5 @@ __all__ = [
     "make_bound",
     "make_output",
     "one_of",
+    "undefined",
 ]
