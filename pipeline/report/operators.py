@@ -49,7 +49,7 @@ def _tensors(case: GoldenCase) -> dict[str, dict[str, str]]:
         inputs |= {name: "absent"} if slot is None else {}
         for member, tensor in flatten({name: slot}).items():
             shape = tensor.view.shape if tensor.view else tensor.shape
-            inputs[member] = phrases.tensor_type(tensor.dtype, shape) + f", {tensor.format}" * (tensor.format != "ND")
+            inputs[member] = phrases.tensor_type(tensor.dtype, shape) + f", {tensor.format}" * bool(tensor.format)
     outputs = {
         name: phrases.tensor_type(output.dtype, output.shape) + f", in {output.overwrites}" * bool(output.overwrites)
         for name, output in case.outputs.items()

@@ -140,7 +140,10 @@ def test_plain_copies_to_a_host_and_back():
 )
 def test_a_blocked_input_is_exported_as_the_device_holds_it(dtype, format, shape):
     weight = structs.replace(Tensor.from_values(np.arange(20 * 40).reshape(20, 40) % 7, dtype), format="FRACTAL_NZ")
-    write_golden(Path("golden.h5"), [case(output(weight.values(), dtype, overwrites="w"), inputs={"w": weight})])
+    write_golden(
+        Path("golden.h5"),
+        [case(output(weight.values(), dtype, overwrites="w"), inputs={"w": weight}, allow_trivial=True)],
+    )
     folder = pipeline.export("golden.h5", "blocked", format=format).cases["c"]
     [entry] = json.loads(Path("blocked/manifest.json").read_text())["cases"][0]["inputs"]
     assert (entry["format"], entry["shape"], entry["storage_shape"]) == ("FRACTAL_NZ", [20, 40], list(shape))

@@ -16,11 +16,11 @@ from pipeline.store.raw.mapping import map_input
 Format = Literal["bin", "npy"]
 
 
-def file_shape(dtype: DType, shape: tuple[int, ...], format: str, layout: str = "ND") -> tuple[int, ...]:
+def file_shape(dtype: DType, shape: tuple[int, ...], format: str, layout: str = "") -> tuple[int, ...]:
     return held_shape(_blank(dtype, shape, layout), packed=_packs(dtype, format))
 
 
-def file_bytes(dtype: DType, shape: tuple[int, ...], format: str, layout: str = "ND") -> int:
+def file_bytes(dtype: DType, shape: tuple[int, ...], format: str, layout: str = "") -> int:
     size = math.prod(file_shape(dtype, shape, format, layout))
     return (size + 1) // 2 if _packs(dtype, format) else size * dtype.itemsize
 
@@ -35,7 +35,7 @@ def write_tensor(path: Path, tensor: Tensor) -> None:
             file.write(data.data)
 
 
-def read_tensor(path: Path, dtype: DType, shape: tuple[int, ...], layout: str = "ND") -> Tensor:
+def read_tensor(path: Path, dtype: DType, shape: tuple[int, ...], layout: str = "") -> Tensor:
     """Raises `GoldenError` unless the file holds exactly such a tensor."""
     if not (packed := _packs(dtype, format := path.suffix[1:])):
         mapped = map_input(path, dtype, file_shape(dtype, shape, format, layout))

@@ -31,8 +31,8 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
     digest: str = ""  # of the tensors that the export wrote
     view: View | None = None
     overwrites: str | None = None
-    format: str = "ND"
-    storage_shape: tuple[int, ...] | None = None  # of the file, in any other format
+    format: str = ""  # FRACTAL_NZ, or none for row-major
+    storage_shape: tuple[int, ...] | None = None  # of the file, if it has a `format`
 
     def __post_init__(self) -> None:
         path = PurePosixPath(self.file)
@@ -87,7 +87,7 @@ def describe_case(case: GoldenCase, folder: str, format: Format) -> CaseEntry:
             else {"overwrites": tensor.overwrites}
         )
         held = tensor if isinstance(tensor, Tensor) else inputs.get(tensor.overwrites or "")
-        layout = held.format if held else "ND"
+        layout = held.format if held else ""
         return Entry(
             name=name,
             file=str(PurePosixPath(folder, file)),
@@ -95,7 +95,7 @@ def describe_case(case: GoldenCase, folder: str, format: Format) -> CaseEntry:
             shape=tensor.shape,
             bytes=file_bytes(tensor.dtype, tensor.shape, format, layout),
             format=layout,
-            storage_shape=None if layout == "ND" else file_shape(tensor.dtype, tensor.shape, format, layout),
+            storage_shape=file_shape(tensor.dtype, tensor.shape, format, layout) if layout else None,
             **details,
         )
 
