@@ -14,9 +14,11 @@ from pipeline.core.errors import GoldenError
 from pipeline.core.parallel import ranges
 from pipeline.core.records import Header
 from pipeline.core.tensors import BLOCK_BYTES, SPAN_BYTES, Tensor
+from pipeline.store import index
 from pipeline.store.layout import FORMAT_VERSION, MANIFEST, case_group, encode, hdf5_type, root_digest, transfer
 
 _SPARE_BYTES = 256 << 10  # more than HDF5 adds to its own structures in one step
+_DATASET_BYTES = 4 << 10  # likewise, for each further dataset of that step
 _MOST_AXES = 32  # H5S_MAX_RANK
 
 
@@ -42,6 +44,7 @@ class Container:
         self._hdf5 = h5py.File(path, "x", driver="sec2", libver=("v110", "v110"), locking=False, rdcc_nbytes=0)
         self._descriptor = self._hdf5.id.get_vfd_handle()
         self._room = 0
+        self._rows: list[index.Row] | None = []  # None once a tensor is compressed, and so has no one place
         self._links = h5p.create(h5p.LINK_CREATE)
         self._links.set_create_intermediate_group(True)
         self._links.set_char_encoding(h5t.CSET_UTF8)
@@ -53,17 +56,20 @@ class Container:
     def add(self, case_id: str, tensors: dict[str, Tensor]) -> list[int]:
         """Write a case's tensors and return where each begins."""
         group = case_group(case_id)
+        self._make_room(sum(tensor.nbytes + len(group) + _DATASET_BYTES for tensor in tensors.values()))
         offsets = []
         for name, tensor in tensors.items():
-            self._make_room(tensor.nbytes + len(group))
-            offset = self._dataset(b"%b/%b" % (group, name.encode()), tensor, self._unfilled).get_offset() or 0
-            offsets.append(offset)
-            for piece in tensor.data.stream(0, tensor.nbytes, SPAN_BYTES):
+            path, nbytes = b"%b/%b" % (group, name.encode()), tensor.nbytes
+            offsets.append(offset := self._dataset(path, tensor, self._unfilled).get_offset() or 0)
+            if self._rows is not None:
+                self._rows.append((index.key(path), offset, nbytes))
+            for piece in tensor.data.stream(0, nbytes, SPAN_BYTES):
                 self._write(piece, offset)
                 offset += piece.size
         return offsets
 
     def add_compressed(self, case_id: str, tensors: dict[str, Tensor]) -> None:
+        self._rows = None
         for name, tensor in tensors.items():
             shape, itemsize = tensor.bits_shape, tensor.dtype.storage.itemsize
             if tensor.nbytes < 4096:  # a chunk index would outweigh the saving
@@ -82,14 +88,19 @@ class Container:
 
     def finish(self, kind: str, header: Header, records: list[bytes]) -> None:
         provenance, plan, manifest = encode(header.provenance), encode(header.plan), b"[%b]" % b",\n".join(records)
-        self._make_room(len(provenance) + len(plan) + len(manifest))
+        table = index.blank(self._rows or [])
+        self._make_room(len(provenance) + len(plan) + len(manifest) + table.nbytes)
         self._hdf5.require_group("cases")
         texts = {"kind": kind.encode(), "provenance": provenance, "plan": plan}
         for name, text in (texts | {"digest": root_digest(kind, provenance, plan, manifest)}).items():
             self._hdf5.attrs[name] = _text(text)
         self._hdf5.attrs["format_version"] = FORMAT_VERSION
         self._hdf5[MANIFEST] = _text(manifest).reshape(1)
+        place = self._rows and self._hdf5.create_dataset(index.INDEX, data=table, track_times=False).id.get_offset()
         self.close()
+        if place:
+            with self.path.open("r+b") as file:
+                index.seal(file.fileno(), table, place)
 
     def close(self) -> None:
         if self._hdf5:

@@ -58,6 +58,8 @@ class Stored(Data):
         return self._fill(np.empty(stop - start, np.uint8), start)
 
     def stream(self, start: int, stop: int, step: int) -> Iterator[Array]:
+        if start == 0 and 0 < stop == self._nbytes <= min(step, BLOCK_BYTES):
+            return iter([self._block(np.empty(stop, np.uint8), 0)])
         buffer = np.empty(min(step, stop - start), np.uint8)
         return self._hashing(start, (self._fill(buffer[: high - low], low) for low, high in ranges(stop, step, start)))
 
@@ -74,11 +76,15 @@ class Stored(Data):
 
         def read_span(span: tuple[int, int]) -> None:
             for low, high in ranges(span[1], BLOCK_BYTES, span[0]):
-                self._hashes[low // BLOCK_BYTES] = xxhash.xxh3_128_digest(self._fill(data[low:high], low).data)
+                self._block(data[low:high], low)
 
         parallel_map(read_span, ranges(self._nbytes, SPAN_BYTES))
         self.verify()
         return data
+
+    def _block(self, buffer: Array, start: int) -> Array:
+        self._note(start // BLOCK_BYTES, xxhash.xxh3_128_digest(self._fill(buffer, start).data))
+        return buffer
 
     def _hash_span(self, span: int) -> None:
         for _ in self.stream(span * SPAN_BYTES, min((span + 1) * SPAN_BYTES, self._nbytes), BLOCK_BYTES):

@@ -16,6 +16,7 @@ from pipeline.core.dtypes import Array
 from pipeline.core.errors import GoldenError
 from pipeline.core.files import require_file
 from pipeline.core.records import CaseRecord, Header, Plan, Provenance
+from pipeline.store import index
 from pipeline.store.data import DamagedFile, ReadInto, Stored, at_offset
 from pipeline.store.layout import (
     FORMAT_VERSION,
@@ -43,11 +44,13 @@ class Reader(Generic[CaseRecord]):
             self._hdf5 = opened.enter_context(_open(self.path))
             # The descriptor is HDF5's own, so both read the same file even if another takes its name.
             self._file = opened.enter_context(os.fdopen(os.dup(self._hdf5.id.get_vfd_handle()), "rb", buffering=0))
+            self._direct = partial(at_offset, self._file)
             cache = self._hdf5.id.get_mdc_config()
             cache.min_size = cache.initial_size = cache.max_size = _METADATA_CACHE_BYTES
             self._hdf5.id.set_mdc_config(cache)
             version = self._check_identity(kind)
-            self._refuse_links()
+            if (offsets := self._indexed()) is None:
+                self._refuse_links()
             provenance, plan, digest = (_attribute(self._hdf5, name) for name in ("provenance", "plan", "digest"))
             manifest = self._manifest()
             if digest != root_digest(kind.name, provenance, plan, manifest):
@@ -56,7 +59,7 @@ class Reader(Generic[CaseRecord]):
             records: list[CaseRecord] = decoder(list[kind.record]).decode(manifest)  # type: ignore[name-defined]
             if version == 1:
                 self.header, records = header_from_version_1(self.header), list(map(record_from_version_1, records))
-            self.cases: dict[str, CaseRecord] = {record.id: self._attach(record) for record in records}
+            self.cases: dict[str, CaseRecord] = {record.id: self._attach(record, offsets or {}) for record in records}
             self._opened = opened.pop_all()
 
     def close(self) -> None:
@@ -83,6 +86,15 @@ class Reader(Generic[CaseRecord]):
             raise GoldenError(f"{self.path} is {found.phrase}, but {kind.phrase} goes here; are the arguments swapped?")
         return int(version)
 
+    def _indexed(self) -> dict[int, int] | None:
+        links = self._hdf5.id.links
+        if not all(
+            links.exists(name) and links.get_info(name).type == h5l.TYPE_HARD for name in (index.INDEX, MANIFEST)
+        ):
+            return None
+        dataset = h5d.open(self._hdf5.id, index.INDEX)
+        return index.offsets(self._file.fileno(), dataset.get_offset() or 0, dataset.get_storage_size())
+
     def _refuse_links(self) -> None:
         def if_link(name: bytes, info: Any) -> bytes | None:
             return None if info.type == h5l.TYPE_HARD else name
@@ -98,12 +110,14 @@ class Reader(Generic[CaseRecord]):
             raise DamagedFile(self.path, "the manifest is not one fixed-length string")
         return bytes(h5py.Dataset(dataset)[0])
 
-    def _attach(self, record: CaseRecord) -> CaseRecord:
-        group, locate = case_group(record.id), self._locate
+    def _attach(self, record: CaseRecord, offsets: dict[int, int]) -> CaseRecord:
+        group, locate, direct = case_group(record.id), self._locate, self._direct
         for name, tensor in record.tensors().items():
             path = b"%b/%b" % (group, name.encode())
-            # Not the tensor itself, which would make a reference cycle for the collector to chase.
-            described = partial(locate, path, tensor.dtype.storage, tensor.bits_shape)
+            if (offset := offsets.get(index.key(path))) is not None:
+                described = partial(direct, offset)
+            else:  # not the tensor itself, which would make a reference cycle for the collector to chase
+                described = partial(locate, path, tensor.dtype.storage, tensor.bits_shape)
             cast(Stored, tensor.data).attach(self.path, path, tensor.nbytes, described)
         return record
 

@@ -4,6 +4,7 @@ import math
 import os
 import subprocess
 import sys
+from contextlib import suppress
 
 import h5py
 import numpy as np
@@ -72,6 +73,44 @@ def test_every_bit_pattern_survives_and_plain_h5py_reads_it(tmp_path, compress):
             assert dataset.attrs["dtype"].decode() == tensor.dtype.name
             assert dataset[()].tobytes() == tensor.bits().tobytes()
             assert dataset.compression == ("gzip" if compress else None)
+
+
+def test_the_index_serves_only_while_no_other_program_has_changed_the_file(tmp_path, monkeypatch):
+    cases = [case(Y, id=name, inputs={"x": noise(DTYPES["int16"], (size,))}) for name, size in (("a", 9), ("b", 0))]
+    path, asked = write_golden(tmp_path / "g.h5", cases), []
+    locate = Reader._locate
+    monkeypatch.setattr(Reader, "_locate", lambda *args: asked.append(args) or locate(*args))
+
+    def read(path):
+        asked.clear()
+        with Reader(path, GOLDEN) as reader:
+            assert all(reader.cases[c.id].inputs["x"].bits().tobytes() == c.inputs["x"].bits().tobytes() for c in cases)
+        return "HDF5" if asked else "index"
+
+    assert read(path) == "index"
+    with h5py.File(path) as source, h5py.File(tmp_path / "repacked.h5", "w") as repacked:
+        repacked.attrs.update(source.attrs)
+        for name in source:
+            source.copy(name, repacked)
+    assert read(tmp_path / "repacked.h5") == "HDF5"
+    with h5py.File(path, "r+") as file:
+        file["spare"] = file["cases/a/inputs/x"]  # so that the old bytes stay where the index says
+        del file["cases/a/inputs/x"]
+        file["cases/a/inputs/x"] = np.zeros(9, "i2")
+    with pytest.raises(DamagedFile, match="does not match its digest"):
+        read(path)
+
+
+@settings(max_examples=150)
+@given(st.data())
+def test_a_changed_byte_is_refused_or_changes_nothing(tmp_path_factory, data):
+    if not (path := tmp_path_factory.getbasetemp() / "intact.h5").exists():
+        write_golden(path, [case(Y)])
+    content = bytearray(path.read_bytes())
+    content[data.draw(st.integers(0, len(content) - 1))] ^= data.draw(st.integers(1, 255))
+    (changed := path.with_name("changed.h5")).write_bytes(content)
+    with suppress(GoldenError), Reader(changed, GOLDEN) as reader:
+        assert reader.cases["c"].outputs["y"].expected.values().tolist() == [[0, 1, 2], [3, 4, 5]]
 
 
 def test_a_view_keeps_its_storage(tmp_path):
