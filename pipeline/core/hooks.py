@@ -21,3 +21,7 @@ class HookError(Exception):
 
 
 CompareHook = Callable[[GoldenCase, dict[str, Tensor]], Hooked]
+
+
+def no_hook(case: GoldenCase, actual: dict[str, Tensor]) -> Hooked:
+    raise HookError(f"{case.op} is judged by its plugin's own compare hook: pass --plugin")

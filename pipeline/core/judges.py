@@ -3,6 +3,7 @@
 import msgspec
 from msgspec import Struct
 
+from pipeline.core.answers import Answers
 from pipeline.core.dtypes import DType
 from pipeline.core.tensors import Tensor
 from pipeline.core.tolerance import Tolerance
@@ -92,6 +93,7 @@ class Output(Record, frozen=True, kw_only=True):
     overwrites: str | None = None  # the input (flat name) that holds this output afterwards
     tolerance: Tolerance = Tolerance()
     vendor: Tolerance | None = None  # the fixed tolerance of the vendor's own test
+    answers: Answers | None = None  # the other right answers
     scoring: Scoring | None = None
 
     def tensors(self, name: str) -> dict[str, Tensor]:
@@ -101,6 +103,7 @@ class Output(Record, frozen=True, kw_only=True):
             parts = {f"bound_{i}": factor for i, factor in enumerate(judge.bound.factors)}
         elif isinstance(judge, TopK):
             parts = msgspec.structs.asdict(judge)
+        parts |= self.answers.tensors() if self.answers else {}
         if self.scoring and self.scoring.native:
             parts["native"] = self.scoring.native
         expected = {f"expected/{name}": self.expected} if self.expected else {}

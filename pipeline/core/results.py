@@ -69,6 +69,8 @@ class ErrorMap(Result, frozen=True, kw_only=True):
     columns: int
     row_step: int  # elements per cell
     column_step: int
+    row_edges: tuple[int, ...] = ()  # the rows at which a new group or batch begins
+    column_edges: tuple[int, ...] = ()
     cells: list[list[float]]  # at most 48 x 64, always finite: an unexpected NaN or infinity counts as 2^20, the cap
 
 
@@ -84,15 +86,21 @@ class OutputResult(Result, frozen=True, kw_only=True):
     """Error statistics cover the pairs in which both values are finite. They are None where they mean nothing."""
 
     passed: bool
+    judged: bool = True  # if not, `reason` says why
     reason: str = ""
     standard: str  # the name
     limits: dict[str, float] = {}  # its numbers
+    origin: str = ""  # under `auto`: how the limit arose
+    fallback: str = ""  # and why the reference could not be traced
     dtype: str
     shape: tuple[int, ...]
     axes: tuple[str, ...] = ()
     elements: int
     mismatches: int = 0
     nonfinite_mismatches: int = 0
+    unwritten: int = 0  # elements that are due, and that the kernel left alone
+    unjudged: int = 0  # elements that may hold anything
+    expected_nan: int = 0  # elements whose golden is NaN
     max_abs_error: float | int | None = None
     mean_abs_error: float | None = None
     max_rel_error: float | None = None  # over expected values other than 0
@@ -101,7 +109,7 @@ class OutputResult(Result, frozen=True, kw_only=True):
     max_ulp_error: float | None = None
     cosine: float | None = None
     worst_index: tuple[int, ...] | None = None
-    tolerance_used: float | None = None  # error over limit, at the worst; may be inf, which JSON gives as null
+    tolerance_used: float | None = None  # above 1 on a failure; may be inf, which JSON gives as null
     passing_tolerance: float | None = None  # on a failure: the smallest t at which rtol = atol = t would pass
     vendor_passes: bool | None = None  # on a failure under `auto`
     first_mismatches: list[Mismatch] = []
@@ -123,6 +131,7 @@ class CaseResult(Result, frozen=True, kw_only=True):
     outputs: dict[str, OutputResult] = {}  # of the first wrong launch, else of the first
     description: str = ""
     tags: tuple[str, ...] = ()
+    stress: str = ""  # the kind of stress that made this case from another
     params: Params
     file: str = ""  # the outputs file that held it
     kernel: str = ""

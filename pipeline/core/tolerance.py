@@ -7,8 +7,12 @@ from msgspec import Struct
 
 from pipeline.core.errors import FieldError, unknown
 
+CANN_BENCH = "cann-bench"
+# How many times the baseline's MARE, MERE and RMSE
+THREE_WAY = {"l0": (10.0, 2.0, 2.0), "l1": (5.0, 1.5, 1.5), "l2": (2.0, 1.2, 1.2)}
+
 _MIXED = ("rtol", "atol", "share", "max_abs_error")
-_THREE_WAY = ("mare_ratio", "mere_ratio", "rmse_ratio", "small_value", "small_error")
+_RATIOS = ("mare_ratio", "mere_ratio", "rmse_ratio", "small_value", "small_error")
 
 # Each standard and the numbers that may be overridden. `share` is the part of the elements that may miss.
 STANDARDS: dict[str, tuple[str, ...]] = {
@@ -18,13 +22,14 @@ STANDARDS: dict[str, tuple[str, ...]] = {
     "mixed-a": _MIXED,
     "mixed-b": _MIXED,
     "mere-mare": ("threshold",),
-    "l0": _THREE_WAY,
-    "l1": _THREE_WAY,
-    "l2": _THREE_WAY,
+    "l0": _RATIOS,
+    "l1": _RATIOS,
+    "l2": _RATIOS,
     "cosine": ("rtol",),
     "bitwise": (),
     "quant": ("share",),
     "requant": ("share",),
+    CANN_BENCH: ("threshold",),
 }
 _ALIASES = {"mixed": "mixed-a"}  # the table that TTK uses
 

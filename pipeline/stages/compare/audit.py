@@ -11,7 +11,7 @@ from pipeline.core.parallel import ranges
 from pipeline.core.tensors import Tensor
 from pipeline.stages.compare.case import judges
 from pipeline.stages.compare.faults import right_values
-from pipeline.stages.compare.judge import Launch, Outputs
+from pipeline.stages.compare.judge import Outputs
 from pipeline.stages.compare.pairs import PIECE_ELEMENTS
 from pipeline.stages.compare.planted import Values, planted, zeros
 from pipeline.stages.compare.standards import NoBaseline
@@ -45,10 +45,10 @@ def audit_case(judge: Judge) -> CaseAudit:
         return planted(output, values, saturate=saturate and output.dtype.inexact)
 
     right = {name: stored(out, right_values(out.expected)) for name, out in case.outputs.items() if out.expected}
-    filled = [each for each in judges(Launch(case, right)) if right[each.name].size]
+    filled = [each for each in judges(judge.launch(right)) if each.name in right and right[each.name].size]
 
     def wrong_results() -> Iterator[tuple[str, Outputs]]:
-        yield from idle_results(case).items()
+        yield from idle_results(judge.launch(right))
         for each in filled:
             name, output = each.name, each.output
             tensors = {fault: stored(output, values) for fault, values in each.faults()}

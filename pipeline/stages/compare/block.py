@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.core.dtypes import Array, DType, rounded, spacing
-from pipeline.stages.compare.nonfinite import classify
+from pipeline.stages.compare.nonfinite import clamped, classify
 from pipeline.stages.compare.pairs import Pairs, Piece, Span
 
 # Within this range, sums of squares neither overflow nor vanish in float32.
@@ -21,6 +21,7 @@ class Policy:
     flush: bool = False  # a subnormal result may be 0
     round_golden: bool = False  # compare with the golden as the output dtype would hold it
     any_nonfinite: bool = False  # where a complex golden is not finite, any value that is not finite will do
+    clamp: bool = False  # an infinity on one side only counts as the largest finite value
 
 
 class Block:
@@ -61,6 +62,9 @@ class Block:
             self._ulp = spacing(self.magnitude, self.dtype, out=self.buffer("ulp"))
         return self._ulp
 
+    def smallest(self) -> float:
+        return float(self.magnitude.min())
+
     def _take_floats(self, piece: Piece) -> None:
         working = np.result_type(piece.expected.dtype, piece.actual.dtype, np.float32)
         self._measure(piece.expected.astype(working, copy=False), piece.actual.astype(working, copy=False))
@@ -70,6 +74,8 @@ class Block:
             wide = np.result_type(working, np.float64)
             expected, actual = piece.expected.astype(wide), piece.actual.astype(wide)
             if not in_range:
+                if self._policy.clamp:
+                    expected, actual = clamped(expected, actual, self.dtype)
                 if self._policy.any_nonfinite:
                     expected = np.where(np.isfinite(expected) | np.isfinite(actual), expected, actual)
                 expected, actual, self.settled, self.wrong = classify(

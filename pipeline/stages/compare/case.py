@@ -1,38 +1,85 @@
 """Judge one launch of one case."""
 
-from pipeline.core.judges import Elementwise, TopK
+import math
+from typing import NamedTuple
+
+from msgspec import structs
+
+from pipeline.core.judges import Elementwise, Output, TopK, Unjudged
 from pipeline.core.records import GoldenCase
 from pipeline.core.results import Finding, OutputResult
+from pipeline.core.tolerance import CANN_BENCH
+from pipeline.stages.compare.answers import settle
+from pipeline.stages.compare.cann_bench import GatherJudge
 from pipeline.stages.compare.elementwise import ValueJudge
-from pipeline.stages.compare.judge import Launch, OutputJudge, Outputs, blank_result
+from pipeline.stages.compare.judge import Launch, NoJudge, OutputJudge, Outputs, blank_result
 from pipeline.stages.compare.rules import AS_STATED, Rules
 from pipeline.stages.compare.topk.judges import IndexJudge, KeyedValueJudge
+
+
+class Examined(NamedTuple):
+    results: dict[str, OutputResult]
+    decisive: bool = False  # it is already plain that no constant would pass, 0 included
 
 
 def judges(launch: Launch) -> list[OutputJudge]:
     """One for each output, as the golden file says."""
 
-    def judge(name: str) -> OutputJudge:
-        match launch.case.outputs[name].judge:
+    def judge(name: str, output: Output) -> OutputJudge:
+        match output.judge:
+            case Unjudged(why=why):
+                return NoJudge(launch, name, why)
             case TopK():
                 return IndexJudge(launch, name)
             case Elementwise(follows=str()):
                 return KeyedValueJudge(launch, name)
+        if output.scoring and _scored(launch, output):
+            if output.scoring.gather:
+                return GatherJudge(launch, name)
+            if not output.scoring.compared:
+                return NoJudge(launch, name, "the task does not compare it")
         return ValueJudge(launch, name)
 
-    return list(map(judge, launch.case.outputs))
+    return [judge(name, output) for name, output in launch.case.outputs.items()]
 
 
 def judge_case(
     case: GoldenCase, actual: Outputs, rules: Rules = AS_STATED, baseline: Outputs | None = None
 ) -> dict[str, OutputResult]:
-    launch = Launch(case, actual, rules, baseline or {})
-    return {judge.name: _misfit(judge) or judge.result() for judge in judges(launch)}
+    return examine(Launch(case, actual, rules, baseline or {})).results
+
+
+def examine(launch: Launch) -> Examined:
+    settled, objections = _settled(launch)
+    panel = judges(settled)
+    results = {judge.name: _result(judge, objections.get(judge.name)) for judge in panel}
+    return Examined(results, any(judge.decisive and not launch.case.outputs[judge.name].answers for judge in panel))
 
 
 def all_pass(launch: Launch) -> bool:
     """Only the verdict, as cheaply as can be. For data that has been verified."""
-    return all(not judge.misfit() and judge.passes() for judge in judges(launch))
+    return all(not judge.misfit() and judge.passes() for judge in judges(_settled(launch)[0]))
+
+
+def _scored(launch: Launch, output: Output) -> bool:
+    return (launch.rules.tolerance or output.tolerance).standard == CANN_BENCH
+
+
+def _settled(launch: Launch) -> tuple[Launch, dict[str, str]]:
+    """With the right answer that is nearest to the kernel's as the golden. cann-bench's rule knows of only one."""
+    if not any(output.answers and not _scored(launch, output) for output in launch.case.outputs.values()):
+        return launch, {}
+    ours, theirs = settle(launch.case, launch.actual), settle(launch.case, launch.baseline)
+    return Launch(ours.case, ours.actual, launch.rules, theirs.actual, theirs.case, ours.unjudged), ours.objections
+
+
+def _result(judge: OutputJudge, objection: str | None) -> OutputResult:
+    result = _misfit(judge) or judge.result()
+    if result.passed:
+        return result
+    # Whatever the cause, a failure never reads as within the tolerance.
+    used = result.tolerance_used if (result.tolerance_used or 0) > 1 else math.inf
+    return structs.replace(result, tolerance_used=used, reason="; ".join(filter(None, (result.reason, objection))))
 
 
 def _misfit(judge: OutputJudge) -> OutputResult | None:

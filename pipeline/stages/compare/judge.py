@@ -10,6 +10,7 @@ from pipeline.core.judges import Output
 from pipeline.core.records import GoldenCase
 from pipeline.core.results import OutputResult
 from pipeline.core.tensors import Tensor
+from pipeline.stages.compare.constant import Constant
 from pipeline.stages.compare.planted import Values
 from pipeline.stages.compare.rules import AS_STATED, Rules
 
@@ -24,6 +25,9 @@ class Launch:
     actual: Outputs
     rules: Rules = AS_STATED
     baseline: Outputs = field(default_factory=dict)
+    # Where more than one answer is right, once `case` expects the one nearest to `actual`:
+    baseline_case: GoldenCase | None = None
+    unjudged: Mapping[str, int] = field(default_factory=dict)  # elements that were set to 0 on both sides
 
     def misfit(self, name: str) -> str:
         """What keeps an output's values from being compared at all."""
@@ -35,6 +39,8 @@ class Launch:
 
 
 class OutputJudge(ABC):
+    decisive = False  # `result` or `constant` has found that no constant would pass, 0 included
+
     def __init__(self, launch: Launch, name: str) -> None:
         self.launch, self.name, self.output = launch, name, launch.case.outputs[name]
 
@@ -55,6 +61,31 @@ class OutputJudge(ABC):
     def blind(self) -> Values | None:
         """What a kernel gives that never looks at a score, if this output is chosen by scores."""
         return None
+
+    def constant(self) -> Constant | None:
+        """The one value that comes nearest to passing for all elements, if any might."""
+        return None
+
+
+class NoJudge(OutputJudge):
+    """For an output that is only named in the report."""
+
+    def __init__(self, launch: Launch, name: str, why: str) -> None:
+        super().__init__(launch, name)
+        self._why = why
+
+    def misfit(self) -> str:
+        return ""
+
+    def result(self) -> OutputResult:
+        size = math.prod(self.output.shape)
+        return blank_result(self.output, "none", passed=True, judged=False, reason=self._why, unjudged=size)
+
+    def passes(self) -> bool:
+        return True
+
+    def faults(self) -> Iterator[tuple[str, Values]]:
+        return iter(())
 
 
 def blank_result(output: Output, standard: str, **fields: Any) -> OutputResult:

@@ -14,7 +14,11 @@ from pipeline.core.results import CaseResult, Comparison, Status, target_of
 
 _MARKS = ":：#,，;；"
 _SEPARATOR = re.compile(rf"[{_MARKS}\t]|\s\s")
-_ON_CHIP = re.compile(f"(.+) on ({'|'.join(CHIPS)}|cpu|cuda)", re.IGNORECASE)
+_TARGETS = "|".join([*CHIPS, "cpu", "cuda"])
+_ON_CHIP = re.compile(rf"(.*\S)\s+on\s+({_TARGETS})", re.IGNORECASE)
+_CHIP = rf"(?:(?:ascend|atlas)\s*)?(?:{_TARGETS}|910[a-z_0-9]*|950[a-z]*)"
+_NAMES_CHIP = re.compile(rf"(?<![a-z0-9]){_CHIP}(?![a-z0-9])", re.IGNORECASE)
+_CHIP_COLUMN = re.compile(rf"\W*(?:only\s+)?(?:on\s+)?{_CHIP}\W*?(?:[{_MARKS}\t]|\s\s|$)", re.IGNORECASE)
 _MOST_BYTES = 16 << 20
 _MOST_SEPARATORS = 64  # within one id
 _MOST_SUGGESTIONS = 20  # each searches every id
@@ -36,6 +40,8 @@ def excuse(comparison: Comparison, path: Path | str, all_ids: Collection[str]) -
             notes.append(f"{where}: this known failure matches no case{hint}")
         elif not reason:
             raise GoldenError(f"{where}: a known failure needs a reason: write `{name}: why it fails`")
+        elif doubt := _doubt(line, name, reason, key, ids):
+            raise GoldenError(f"{where}: {doubt}: write `ID: why it fails` or `ID on CHIP: why it fails`")
         else:
             reasons[key] = reason
     cases = []
@@ -46,6 +52,24 @@ def excuse(comparison: Comparison, path: Path | str, all_ids: Collection[str]) -
         if given and not excused and case.status is not Status.SKIPPED:
             notes.append(_not_excused(case, path))
     return structs.replace(comparison, cases=cases, notes=comparison.notes + notes)
+
+
+def _doubt(line: str, name: str, reason: str, key: Key, ids: dict[str, str]) -> str:
+    """Another way to read the line, which would excuse other cases or chips."""
+    rest = line[len(name) :]
+    if name in ids and (match := _ON_CHIP.fullmatch(name)) and match[1] in ids:
+        return f"{name!r} is both a case and a case on a chip; rename the case"
+    mark = rest.lstrip(" ")[:1]
+    if mark not in f"{_MARKS}\t":
+        spaces = islice(re.finditer(r"\s|$", rest), 1, _MOST_SEPARATORS)
+        if longer := next((text for space in spaces if (text := name + rest[: space.start()]) in ids), None):
+            return f"this may mean the case {name!r} or {longer!r}"
+        if _NAMES_CHIP.search(reason):
+            return "this may mean one chip or every chip"
+    leads = re.match(rf"(?:only\s+)?on\s+{_CHIP}", reason, re.IGNORECASE) and mark not in ":："
+    if leads or _CHIP_COLUMN.match(rest):
+        return "this may mean one chip or every chip" if not key[1] else "this names two chips, and a line takes one"
+    return ""
 
 
 def _not_excused(case: CaseResult, path: Path | str) -> str:

@@ -38,3 +38,10 @@ def classify(expected: Array, actual: Array, slack: Array, dtype: DType, *, satu
     result.settled[where] = ~left_to_tolerance
     result.wrong[where] = ~left_to_tolerance & ~right
     return result
+
+
+def clamped(expected: Array, actual: Array, dtype: DType) -> tuple[Array, Array]:
+    """The rounded golden and `actual`, with the largest finite value for an infinity that only one of them has."""
+    expected = rounded(expected, dtype).astype(expected.dtype)
+    alone, top = np.isinf(expected) != np.isinf(actual), dtype.real.max
+    return np.where(alone, np.clip(expected, -top, top), expected), np.where(alone, np.clip(actual, -top, top), actual)

@@ -7,6 +7,7 @@ import numpy as np
 from pipeline.core.dtypes import Array, cast
 from pipeline.core.judges import Output
 from pipeline.core.tensors import Data, Tensor
+from pipeline.stages.compare.answers.overlay import unjudged_flags
 
 # The values of flat elements `start..stop`.
 Values = Callable[[int, int], Array]
@@ -28,8 +29,20 @@ class _Computed(Data):
         return self.read(0, self._nbytes)
 
 
+def undefined(output: Output) -> Values | None:
+    """Flags for the elements that may hold anything, if there are any."""
+    if not output.answers or not output.answers.unjudged:
+        return None
+    bitmap = output.answers.unjudged.values()
+    return lambda start, stop: unjudged_flags(bitmap, start, stop)
+
+
 def zeros(output: Output) -> Tensor:
     return _tensor(output, lambda start, stop: np.zeros(stop - start, np.uint8))
+
+
+def filled(output: Output, value: complex) -> Tensor:
+    return planted(output, lambda start, stop: np.full(stop - start, value), saturate=True)
 
 
 def planted(output: Output, values: Values, *, saturate: bool = False) -> Tensor:

@@ -5,8 +5,7 @@ from typing import get_args
 
 from pipeline.core.errors import GoldenError, unknown
 from pipeline.core.records import Overflow, Subnormals
-from pipeline.core.tolerance import Tolerance, parse_tolerance
-from pipeline.stages.compare.tables import THREE_WAY
+from pipeline.core.tolerance import THREE_WAY, Tolerance, parse_tolerance
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,8 @@ from pipeline.stages.compare.pairs import MOST_THREADS, Pairs, Span
 from pipeline.stages.compare.standards import Standard
 from pipeline.stages.compare.tally import Tally
 
+_GLANCE = 4096  # elements
+
 
 class Weighed(NamedTuple):
     block: Block
@@ -29,18 +31,19 @@ class Scan:
     pairs: Pairs
     standard: Standard
     policy: Policy
+    unjudged: int = 0  # elements that are 0 on both sides because they may hold anything
 
     def tally(self) -> Tally:
         """All statistics, from verified data."""
         tallies = parallel_map(self._tally_span, self.pairs.spans(), most=MOST_THREADS)
         self.pairs.verify()
-        return reduce(Tally.merge, tallies) if tallies else Tally()
+        return self._merged(tallies)
 
     def passes(self) -> bool:
         """Only the verdict, stopping as soon as it is lost. For data that has been verified."""
         lost = threading.Event()
         tallies = parallel_map(lambda span: self._tally_span(span, lost), self.pairs.spans(), most=MOST_THREADS)
-        return not lost.is_set() and not self.objection(reduce(Tally.merge, tallies, Tally()))
+        return not lost.is_set() and not self.objection(self._merged(tallies))
 
     def objection(self, tally: Tally) -> str:
         if count := tally.nonfinite_mismatches:
@@ -67,8 +70,21 @@ class Scan:
                 worst_at = int(ratio.argmax())
             yield Weighed(block, ratio, limit, worst_at)
 
+    def rules_out_constants(self, block: Block, limit: Array) -> bool:
+        """A quick look, which settles it for nearly all cases. With room for limits that depend on the output."""
+        if self.policy.flush or block.dtype.paired or self.standard.tolerates(1, self.pairs.expected.size):
+            return False
+        some = block.expected[:_GLANCE].real
+        low, high = some.argmin(), some.argmax()
+        return float(some[high]) - float(some[low]) > 4 * (float(limit[high]) + float(limit[low]))
+
+    def _merged(self, tallies: list[Tally]) -> Tally:
+        tally = reduce(Tally.merge, tallies) if tallies else Tally()
+        tally.unjudged, tally.finite = self.unjudged, max(tally.finite - self.unjudged, 0)
+        return tally
+
     def _tally_span(self, span: Span, lost: threading.Event | None = None) -> Tally:
-        tally, elements = Tally(), self.pairs.expected.size
+        tally, elements = Tally(), self.pairs.expected.size - self.unjudged
         if lost and lost.is_set():
             return tally
         with np.errstate(all="ignore"):
@@ -78,7 +94,8 @@ class Scan:
                     if lost.is_set() or not self.standard.tolerates(missed, elements):
                         lost.set()
                         break
-                self.standard.measure(block, ratio, tally)
+                self.standard.measure(block, ratio, limit, tally)
+                tally.decisive = tally.decisive or (not lost and self.rules_out_constants(block, limit))
                 tally.add_verdicts(block, ratio, limit, worst_at)
                 if not lost or self.standard.needs_statistics:
                     tally.add_statistics(block)

@@ -7,14 +7,16 @@ from typing import Any
 
 from pipeline.core.errors import GoldenError
 from pipeline.core.hooks import CompareHook
+from pipeline.core.judges import Unjudged
 from pipeline.core.records import GoldenCase, Outcome
 from pipeline.core.results import CaseResult, Comparison, FileInfo, Status
 from pipeline.runtime.progress import progress
+from pipeline.stages.compare.caveats import caveats
 from pipeline.stages.compare.groups import Group, Held
 from pipeline.stages.compare.judge import Outputs
-from pipeline.stages.compare.rerun import rerun_command
+from pipeline.stages.compare.rerun import rerun_of
 from pipeline.stages.compare.rules import Rules
-from pipeline.stages.compare.verdict import Judge
+from pipeline.stages.compare.verdict import Judge, Verdict
 from pipeline.store import Reader
 
 # Where several files of one chip hold a case, the first of these stands: no run may hide another's failure.
@@ -53,7 +55,7 @@ class Stage:
             files=[_info(file) for group in self.groups for file in group.files],
             skipped_everywhere=skipped,
             problems=self._problems(results, skipped, len(cases)),
-            notes=self._notes(),
+            notes=[*self._notes(), *caveats(results)],
         )
 
     def _on_chip(self, case: GoldenCase, group: Group) -> CaseResult:
@@ -61,26 +63,12 @@ class Stage:
         candidates: Sequence[Held | None] = group.outcomes(case.id) or [None]
         verdicts = [(judge.decide(held and held[1]), held) for held in candidates]
         verdict, held = min(verdicts, key=lambda pair: _PRECEDENCE.index(pair[0].status))
-        details = _launch_details(*held) if held else {}
-        if verdict.status is not Status.SKIPPED:
-            source = held[0] if held else next(iter(group.files), None)
-            origin = source.header.provenance if source else None
+        file, outcome = held[0] if held else next(iter(group.files), None), held[1] if held else None
+        details = {"file": str(file.path)} if file and outcome else {}
+        if file and verdict.status is not Status.SKIPPED:
             baseline_path = self.baseline.path if self.baseline else None
-            launches = held[1].launches if held else 0
-            details["rerun"] = rerun_command(case.id, self.golden.path, origin, self.rules, baseline_path, launches)
-        return CaseResult(
-            id=case.id,
-            op=case.op,
-            status=verdict.status,
-            reason=verdict.reason,
-            backend=group.backend,
-            chip=group.chip,
-            outputs=verdict.outputs,
-            description=case.description,
-            tags=case.tags,
-            params=case.params,
-            **details,
-        )
+            details["rerun"] = rerun_of(case, outcome, self.golden.path, file, self.rules, baseline_path)
+        return case_result(case, outcome, verdict, group.backend, group.chip, **details)
 
     def _problems(self, results: Sequence[CaseResult], skipped: Sequence[str], selected: int) -> list[str]:
         problems = []
@@ -90,6 +78,9 @@ class Stage:
                 problems.append(f"no outputs file is from the expected chip {group.chip}")
             elif (group.backend, group.chip) in lacking and (shards := group.missing_shards()):
                 problems.append(f"the outputs from {group.chip} lack shard {', '.join(shards[:20])}")
+        for group in self.groups:
+            strays = (outcome for file in group.files for outcome in file.cases.values() if outcome.stale)
+            problems += [f"{each.id}: {each.stale}" for each in strays if each.id not in self.golden.cases][:20]
         if skipped and not self.allow_skipped:
             problems.append(
                 f"{len(skipped):,} of {selected:,} cases were skipped on every chip; --allow-skipped accepts that"
@@ -122,11 +113,14 @@ class Stage:
 def baseline_of(case: GoldenCase, baseline: Reader[Outcome] | None) -> Outputs:
     """Its result for these very inputs, or nothing."""
     outcome = baseline.cases.get(case.id) if baseline else None
-    return outcome.results[0] if outcome and outcome.results and outcome.inputs_digest == case.inputs_digest() else {}
+    if not outcome or outcome.stale or not outcome.results or outcome.inputs_digest != case.inputs_digest():
+        return {}
+    return outcome.results[0]
 
 
 def require_goldens(golden: Reader[GoldenCase], cases: Sequence[GoldenCase]) -> None:
-    if any(output.expected is None for case in cases for output in case.outputs.values()):
+    outputs = (output for case in cases for output in case.outputs.values())
+    if any(output.expected is None and not isinstance(output.judge, Unjudged) for output in outputs):
         raise GoldenError(f"{golden.path} holds inputs only; use the golden file that it was extracted from")
 
 
@@ -134,14 +128,30 @@ def _info(file: Reader[Any]) -> FileInfo:
     return FileInfo(path=str(file.path), provenance=file.header.provenance, shard=file.header.plan.shard)
 
 
-def _launch_details(file: Reader[Outcome], outcome: Outcome) -> dict[str, Any]:
-    return {
-        "file": str(file.path),
-        "kernel": outcome.kernel,
-        "device": outcome.device,
-        "kernel_ms": statistics.median(outcome.times_ms) if outcome.times_ms else None,
-        "launches": outcome.launches,
-        "repeats_identical": len(outcome.results) == 1 if outcome.launches > 1 and outcome.results else None,
-        "log": outcome.log,
-        "device_log": outcome.device_log,
-    }
+def case_result(
+    case: GoldenCase, outcome: Outcome | None, verdict: Verdict, backend: str, chip: str, **details: Any
+) -> CaseResult:
+    if outcome:
+        details |= {
+            "kernel": outcome.kernel,
+            "device": outcome.device,
+            "kernel_ms": statistics.median(outcome.times_ms) if outcome.times_ms else None,
+            "launches": outcome.launches,
+            "repeats_identical": len(outcome.results) == 1 if outcome.launches > 1 and outcome.results else None,
+            "log": outcome.log,
+            "device_log": outcome.device_log,
+        }
+    return CaseResult(
+        id=case.id,
+        op=case.op,
+        status=verdict.status,
+        reason=verdict.reason,
+        backend=backend,
+        chip=chip,
+        outputs=verdict.outputs,
+        description=case.description,
+        tags=case.tags,
+        stress=case.stress,
+        params=case.params,
+        **details,
+    )

@@ -10,6 +10,8 @@ from pipeline.core.dtypes import Array, DType, rounded, spacing
 from pipeline.stages.compare.block import Block
 from pipeline.stages.compare.tally import Tally
 
+EPSILON = 1e-7  # Huawei's relative error is |error| / (|expected| + 1e-7)
+
 
 class Standard(ABC):
     """A limit for each element, and what is asked of the output as a whole."""
@@ -18,6 +20,7 @@ class Standard(ABC):
     any_nonfinite = False
     needs_statistics = False  # for its verdict
     signed_zeros = False
+    clamps_infinities = False
 
     def __init__(self, name: str, **numbers: float) -> None:
         self.name, self.numbers = name, numbers
@@ -26,54 +29,27 @@ class Standard(ABC):
     @abstractmethod
     def limit(self, block: Block, out: Array) -> None: ...
 
-    def measure(self, block: Block, ratio: Array, tally: Tally) -> None:  # noqa: B027
+    def measure(self, block: Block, ratio: Array, limit: Array, tally: Tally) -> None:  # noqa: B027
         """Gather whatever else `objection` needs."""
 
     def tolerates(self, mismatches: int, elements: int) -> bool:
         """Whether the output can still pass with this many elements over their limit."""
-        return not mismatches or mismatches / elements <= self.share
+        return not mismatches or mismatches / max(elements, 1) <= self.share
 
     def objection(self, tally: Tally) -> str:
         """Why the output fails; empty if it passes. NaN and infinities have been dealt with."""
-        if self.tolerates(tally.mismatches, tally.elements):
+        if self.tolerates(tally.mismatches, tally.judged):
             return ""
         allowed = f"; {100 * self.share:g}% may be" if self.share else ""
         return f"{tally.mismatches:,} of {tally.elements:,} elements are over the limit{allowed}"
 
+    def used(self, tally: Tally) -> float:
+        """How much of the tolerance the output takes."""
+        return tally.worst_ratio
 
-class Auto(Standard):
-    """The output's own rounding, plus the bound that the operator derived for this case."""
-
-    def __init__(self, dtype: DType, stored: DType, relative: float) -> None:
-        # The stored golden was rounded too: to nearest if it is no wider than the output, else to odd.
-        spare_bits = stored.real.precision - dtype.real.precision
-        self._ulps = 0.5 + 2.0**-spare_bits * (1 if spare_bits > 0 else 0.5)
-        # Whether complex arithmetic turns a NaN or an infinity into one or the other, and in which part, depends on
-        # how it multiplies. An operator that only moves values has no bound, and no such freedom.
-        self.any_nonfinite = dtype.part is not None and relative > 0
-        self._narrow = spare_bits > 0 or dtype.real.bits < 32
-        super().__init__("auto", ulps=round(self._ulps, 3), relative=relative)
-
-    def limit(self, block: Block, out: Array) -> None:
-        dtype = block.dtype
-        if not self._narrow:
-            # An ULP at its largest share of the value, which saves half the passes; and two subnormal ones.
-            ulp = 2 * dtype.roundoff
-            np.multiply(block.magnitude, self._ulps * ulp + block.relative, out=out)
-            out += 2 * ulp * 2.0**dtype.real.min_exponent
-            block.piece.add_factors(out)
-            return
-        # Rounding is most of the limit, so it is taken exactly.
-        np.multiply(block.magnitude, block.relative, out=out)
-        block.piece.add_factors(out)
-        if not dtype.part:
-            out += np.multiply(block.ulp(), self._ulps, out=block.buffer("spare"))
-            return
-        # Each part is rounded on its own. The limit is where the error, in its direction, would leave that box.
-        expected, error = (np.abs(side.view(out.dtype)).reshape(-1, 2).T for side in (block.expected, block.difference))
-        allowed = spacing(expected, dtype) * self._ulps + out
-        used = np.maximum(*(error / allowed))
-        out[...] = np.where(used > 0, block.error / used, allowed[0])
+    def for_showing(self, tally: Tally) -> "Standard":
+        """The standard whose limits show where a failed output is wrong."""
+        return self
 
 
 class Within(Standard):
@@ -102,7 +78,7 @@ class IsClose(Standard):
         np.multiply(block.magnitude, self.numbers["rtol"], out=out)
         out += self.numbers["atol"]
 
-    def measure(self, block: Block, ratio: Array, tally: Tally) -> None:
+    def measure(self, block: Block, ratio: Array, limit: Array, tally: Tally) -> None:
         if "max_rel_error" in self.numbers and (missed := np.flatnonzero(ratio > 1)).size:
             scale = np.maximum(block.magnitude[missed], np.abs(block.actual[missed]))
             scale = np.maximum(scale, max(self.numbers.get("rel_floor", 0.0), 1e-37))
@@ -128,26 +104,27 @@ class Mixed(IsClose):
         return super().objection(tally) or too_far
 
 
-_EPSILON = 1e-7  # Huawei's relative error is |error| / (|expected| + 1e-7)
-
-
 class MereMare(Standard):
     """The mean relative error is below a threshold, and the largest below ten times that."""
 
     needs_statistics = True
 
     def limit(self, block: Block, out: Array) -> None:
-        np.add(block.magnitude, _EPSILON, out=out)
+        np.add(block.magnitude, EPSILON, out=out)
         out *= 10 * self.numbers["threshold"]
 
-    def measure(self, block: Block, ratio: Array, tally: Tally) -> None:
-        tally.add_sum("rel", (block.error / (block.magnitude + _EPSILON)).sum(dtype=np.float64))
+    def measure(self, block: Block, ratio: Array, limit: Array, tally: Tally) -> None:
+        tally.add_sum("rel", (block.error / (block.magnitude + EPSILON)).sum(dtype=np.float64))
 
     def objection(self, tally: Tally) -> str:
         threshold, mere = self.numbers["threshold"], tally.sums.get("rel", 0.0) / max(tally.finite, 1)
         if tally.worst_ratio >= 1:
             return f"MARE is {tally.worst_ratio * 10 * threshold:.3g}, not below {10 * threshold:.3g}"
         return f"MERE is {mere:.3g}, not below {threshold:.3g}" if mere >= threshold and mere else ""
+
+    def used(self, tally: Tally) -> float:
+        allowed = self.numbers["threshold"] * tally.finite
+        return max(tally.worst_ratio, tally.sums["rel"] / allowed if allowed else 0.0)
 
 
 class NoBaseline(Exception):
@@ -167,14 +144,14 @@ class ThreeWay(Standard):
     baseline = Metrics()
 
     def limit(self, block: Block, out: Array) -> None:
-        np.add(block.magnitude, _EPSILON, out=out)
+        np.add(block.magnitude, EPSILON, out=out)
         out *= self.numbers["mare_ratio"] * max(self.baseline.mare, self.numbers["small_value"])
         out[block.magnitude < self.numbers["small_value"]] = self.numbers["small_error"]
 
-    def measure(self, block: Block, ratio: Array, tally: Tally) -> None:
+    def measure(self, block: Block, ratio: Array, limit: Array, tally: Tally) -> None:
         large = block.magnitude >= self.numbers["small_value"]
         error = block.error[large].astype(np.float64)
-        relative = error / (block.magnitude[large] + _EPSILON)
+        relative = error / (block.magnitude[large] + EPSILON)
         tally.add_sum("count", error.size)
         tally.add_sum("rel", relative.sum())
         tally.add_sum("squares", error @ error)
@@ -207,6 +184,15 @@ class Cosine(Standard):
 
     def limit(self, block: Block, out: Array) -> None:
         out.fill(np.inf)
+
+    def used(self, tally: Tally) -> float:
+        if tally.cosine is None or tally.nonfinite_mismatches:
+            return math.inf
+        return (1 - tally.cosine) / max(self.numbers["rtol"], 1e-300)
+
+    def for_showing(self, tally: Tally) -> Standard:
+        """The error that would just fail if every element had it."""
+        return Within(self.name, atol=math.sqrt(2 * self.numbers["rtol"] * tally.expected_squares / tally.elements))
 
     def objection(self, tally: Tally) -> str:
         if tally.cosine is None:

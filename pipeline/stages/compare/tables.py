@@ -3,10 +3,14 @@
 from typing import TypeVar
 
 from pipeline.core.dtypes import DType
-from pipeline.core.judges import Elementwise, Output
-from pipeline.core.tolerance import Tolerance
+from pipeline.core.judges import Elementwise, Output, Scoring
+from pipeline.core.records import GoldenCase
+from pipeline.core.tolerance import CANN_BENCH, THREE_WAY, Tolerance
 from pipeline.stages.compare import standards
+from pipeline.stages.compare.auto import auto
+from pipeline.stages.compare.cann_bench import CannBench
 from pipeline.stages.compare.standards import Standard
+from pipeline.stages.compare.stated import Stated
 
 Row = TypeVar("Row")
 
@@ -38,12 +42,23 @@ _RELATIVE = {
     "float8_e4m3fn": (2**-3, 2**-4, 2**-6),
     "float8_e5m2": (2**-2, 2**-3, 2**-5),
 }
-# how many times the baseline's MARE, MERE and RMSE
-THREE_WAY = {"l0": (10.0, 2.0, 2.0), "l1": (5.0, 1.5, 1.5), "l2": (2.0, 1.2, 1.2)}
+# under `cann-bench`, the size below which a value may be the result of cancellation
+_CANCELLING = {"float16": 2**-5, "bfloat16": 2**-3, "float32": 2**-8, "float8_e4m3fn": 2**-1, "float8_e5m2": 1.0}
 
 
-def standard_for(tolerance: Tolerance, output: Output, accumulator: str) -> Standard:
-    """Integers are exact under all but `quant`, and `quant` leaves floats to `auto`."""
+def standard_for(named: Tolerance | None, output: Output, case: GoldenCase) -> Standard:
+    """One that is `named` for all cases keeps its published rule exactly."""
+    standard = _published(named or output.tolerance, output, case.accumulator)
+    widened = bool(case.stress) and isinstance(standard, standards.IsClose | standards.MereMare)
+    if named or not (standard.share or widened):
+        return standard
+    return Stated(standard, _published(Tolerance(), output, case.accumulator), widened=widened)
+
+
+def _published(tolerance: Tolerance, output: Output, accumulator: str) -> Standard:
+    """Integers are exact under all but `quant` and `cann-bench`, and `quant` leaves floats to `auto`."""
+    if tolerance.standard == CANN_BENCH:
+        return _cann_bench(tolerance, output)
     if output.dtype.inexact:
         return _for_floats(tolerance, output, accumulator)
     if tolerance.standard == "quant" and output.dtype.kind == "int":
@@ -55,7 +70,7 @@ def _for_floats(tolerance: Tolerance, output: Output, accumulator: str) -> Stand
     name, stated, dtype = tolerance.standard, tolerance.options, output.dtype
     match name:
         case "vendor":
-            standard = _for_floats(output.vendor or Tolerance("mixed-a"), output, accumulator)
+            standard = _published(output.vendor or Tolerance("mixed-a"), output, accumulator)
             # Where the vendor's tests use allclose, they round the golden to the output's dtype first.
             standard.rounds_golden = type(standard) is standards.IsClose
             standard.name = "vendor"
@@ -83,10 +98,22 @@ def _for_floats(tolerance: Tolerance, output: Output, accumulator: str) -> Stand
     if name == "bitwise" or not isinstance(output.judge, Elementwise):
         return standards.Bitwise("bitwise")
     assert output.expected
-    return standards.Auto(dtype, output.expected.dtype, output.judge.bound.relative)
+    return auto(dtype, output.expected.dtype, output.judge.bound)
 
 
-def _row(table: dict[str, Row], dtype: DType, accumulator: str) -> Row:
+def _cann_bench(tolerance: Tolerance, output: Output) -> Standard:
+    scoring, dtype = output.scoring or Scoring(), output.dtype
+    usual, small_value, small_error = _row(_RELATIVE, dtype)
+    threshold = tolerance.options.get("threshold", scoring.threshold)
+    if dtype.kind == "int":
+        return standards.Within(CANN_BENCH, atol=threshold or 0.0)
+    if threshold == 0 and dtype.inexact:
+        return standards.Bitwise(CANN_BENCH)
+    numbers = {"small_value": small_value, "small_error": small_error, "cancelling": _row(_CANCELLING, dtype)}
+    return CannBench(scoring.native, threshold=threshold or usual, **numbers)
+
+
+def _row(table: dict[str, Row], dtype: DType, accumulator: str = "float32") -> Row:
     """As in TTK, a dtype without a row takes float32's."""
     name = "hf32" if dtype.real.name == "float32" and accumulator == "hf32" else dtype.real.name
     return table.get(name, table["float32"])

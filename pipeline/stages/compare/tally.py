@@ -22,19 +22,23 @@ class Element(NamedTuple):
 
 
 class Peak(NamedTuple):
-    """The largest absolute error, and the size of the golden there."""
+    """The largest absolute error, the size of the golden there, and where that is."""
 
     error: float = 0.0  # an int for integers
     magnitude: float = 0.0
+    position: int = 0
 
 
 @dataclass
 class Tally:
     elements: int = 0
+    unjudged: int = 0
     finite: int = 0  # pairs, which the error statistics cover
     nonzero: int = 0  # of those, the ones that have a relative error
     mismatches: int = 0
     nonfinite_mismatches: int = 0
+    expected_nan: int = 0
+    decisive: bool = False  # two goldens lie so far apart that no constant is within the limits of both
     abs_sum: float = 0.0
     rel_sum: float = 0.0
     error_squares: float = 0.0
@@ -48,6 +52,10 @@ class Tally:
     worst: list[Element] = field(default_factory=list)  # by falling ratio; holds one even if none mismatches
     sums: dict[str, float] = field(default_factory=dict)  # a standard's own measures
     maxima: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def judged(self) -> int:
+        return self.elements - self.unjudged
 
     @property
     def rmse(self) -> float:
@@ -64,6 +72,11 @@ class Tally:
     def worst_ratio(self) -> float:
         return self.worst[0].ratio if self.worst else 0.0
 
+    @property
+    def worst_at(self) -> int:
+        """By error over limit, or by error alone where that tells nothing."""
+        return self.worst[0].position if self.worst_ratio else self.peak.position
+
     def add_sum(self, name: str, value: SupportsFloat) -> None:
         self.sums[name] = self.sums.get(name, 0.0) + float(value)
 
@@ -75,10 +88,11 @@ class Tally:
         self.elements += ratio.size
         if block.wrong is not None:
             self.nonfinite_mismatches += int(np.count_nonzero(block.wrong))
+            self.expected_nan += int(np.count_nonzero(np.isnan(block.piece.expected)))
         if block.largest_error > self.peak.error:
             at = block.largest_at
             error = block.largest_error if block.dtype.inexact else _element(block, ratio, limit, at).error
-            self.peak = Peak(error, float(block.magnitude[at]))
+            self.peak = Peak(error, float(block.magnitude[at]), block.piece.start + at)
         if ratio[worst_at] <= 1:
             if not self.worst or ratio[worst_at] > self.worst_ratio:
                 self.worst = [_element(block, ratio, limit, worst_at)]
@@ -109,7 +123,7 @@ class Tally:
     def merge(self, later: "Tally") -> "Tally":
         for name in _ADDED:
             setattr(self, name, getattr(self, name) + getattr(later, name))
-        for name in ("peak", "max_rel", "max_ulp"):
+        for name in ("peak", "max_rel", "max_ulp", "decisive"):
             setattr(self, name, max(getattr(self, name), getattr(later, name)))
         for name, value in later.sums.items():
             self.add_sum(name, value)
@@ -157,7 +171,7 @@ class Tally:
 
 
 _ADDED = (
-    *("elements", "finite", "nonzero", "mismatches", "nonfinite_mismatches", "abs_sum", "rel_sum"),
+    *("elements", "finite", "nonzero", "mismatches", "nonfinite_mismatches", "expected_nan", "abs_sum", "rel_sum"),
     *("error_squares", "expected_squares", "actual_squares", "products"),
 )
 

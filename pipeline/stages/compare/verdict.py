@@ -1,16 +1,19 @@
 """The status of one case on one chip."""
 
+import math
+import re
 from dataclasses import dataclass, field, replace
 
-from pipeline.core.hooks import CompareHook, HookError
+from pipeline.core.hooks import CompareHook, HookError, no_hook
 from pipeline.core.records import GoldenCase, Outcome
 from pipeline.core.results import OutputResult, Status
 from pipeline.core.tolerance import Tolerance
-from pipeline.stages.compare.case import all_pass, judge_case
+from pipeline.stages.compare.case import Examined, all_pass, examine, judge_case, judges
 from pipeline.stages.compare.judge import Launch, Outputs, blank_result
-from pipeline.stages.compare.rules import Rules
+from pipeline.stages.compare.rules import AS_STATED, Rules
 from pipeline.stages.compare.standards import NoBaseline
-from pipeline.stages.compare.trivial import idle_pass
+from pipeline.stages.compare.trivial import weakness
+from pipeline.stages.compare.unwritten import held_to_writing
 
 _STATISTICS = ("max_abs_error", "mean_abs_error", "max_rel_error", "mean_rel_error", "rmse", "max_ulp_error", "cosine")
 
@@ -25,69 +28,99 @@ class Verdict:
 @dataclass(frozen=True)
 class Judge:
     case: GoldenCase
-    rules: Rules
-    baseline: Outputs
-    hook: CompareHook
+    rules: Rules = AS_STATED
+    baseline: Outputs = field(default_factory=dict)
+    hook: CompareHook = no_hook
 
     def decide(self, outcome: Outcome | None) -> Verdict:
-        if self.case.error is not None:
-            return Verdict(Status.ERROR, f"there is no golden: {self.case.error}")
+        case = self.case
+        if stale := case.stale or (outcome and outcome.stale):
+            return Verdict(Status.STALE, stale)
+        if case.error is not None:
+            return Verdict(Status.ERROR, f"there is no golden: {case.error}")
         if outcome is None:
             return Verdict(Status.MISSING, "the outputs lack this case")
-        if outcome.inputs_digest != self.case.inputs_digest():
+        if outcome.inputs_digest != case.inputs_digest():
             return Verdict(Status.STALE, "the outputs came from other inputs or params than the golden file's")
+        if case.expect_error is not None and outcome.status != "skipped":
+            return _refusal(case.expect_error, outcome)
         if outcome.status != "ran":
             return Verdict(Status(outcome.status), outcome.reason)
-        if not self.case.outputs or not outcome.results:
+        if not case.outputs or not outcome.results:
             return Verdict(Status.ERROR, "there are no outputs to judge")
         try:
             return self._judged(outcome)
         except (NoBaseline, HookError) as error:
             return Verdict(Status.ERROR, str(error))
 
+    def launch(self, actual: Outputs) -> Launch:
+        return Launch(self.case, actual, self.rules, self.baseline)
+
     def accepts(self, actual: Outputs) -> bool:
         """For made-up outputs, once the golden has been verified."""
         if not self.case.compare_hook:
-            return all_pass(Launch(self.case, actual, self.rules, self.baseline))
-        return _passed(self._launch({name: tensor.load() for name, tensor in actual.items()}, explain=False))
+            return all_pass(self.launch(actual))
+        return _passed(self._examine({name: tensor.load() for name, tensor in actual.items()}, explain=False).results)
 
     def _judged(self, outcome: Outcome) -> Verdict:
-        shown, wrong = {}, 0
+        case, shown, wrong = self.case, Examined({}), 0
         for number, actual in enumerate(outcome.results):
-            results = self._launch(actual, explain=not wrong)
-            if number == 0 or (not wrong and not _passed(results)):
-                shown = results
-            wrong += not _passed(results)
+            examined = self._examine(actual, explain=not wrong)
+            if number == 0 or (not wrong and not _passed(examined.results)):
+                shown = examined
+            wrong += not _passed(examined.results)
+        results = shown.results
+        for name in outcome.unwritten.keys() & results.keys():
+            mask = outcome.unwritten[name]
+            results[name] = held_to_writing(results[name], case.outputs[name], mask, hooked=case.compare_hook)
 
-        reasons = [*outcome.violations, *(f"{name}: {out.reason}" for name, out in shown.items() if not out.passed)]
-        if wrong and len(outcome.results) > 1:
-            reasons.append(f"{outcome.launches} launches gave {len(outcome.results)} different results, {wrong} wrong")
+        reasons = [*outcome.violations, *(f"{name}: {out.reason}" for name, out in results.items() if not out.passed)]
+        if (wrong or case.deterministic) and len(outcome.results) > 1:
+            which = f"{wrong} wrong" if wrong else "though the case is declared deterministic"
+            reasons.append(f"{outcome.launches} launches gave {len(outcome.results)} different results, {which}")
         if reasons:
-            return Verdict(Status.FAIL, "; ".join(reasons), shown)
-        if idle := idle_pass(self.case, self.accepts):
-            reason = f"the outputs match, but so would {idle}; use other inputs or tolerances, or `allow_trivial: true`"
-            return Verdict(Status.INCONCLUSIVE, reason, shown)
-        return Verdict(Status.PASS, outputs=shown)
+            return Verdict(Status.FAIL, "; ".join(reasons), results)
+        if case.deterministic and outcome.launches < 2:
+            return Verdict(Status.INCONCLUSIVE, "one launch cannot show that the kernel is deterministic", results)
+        if weak := weakness(self.launch(outcome.results[0]), results, self.accepts, decisive=shown.decisive):
+            return Verdict(Status.INCONCLUSIVE, weak, results)
+        return Verdict(Status.PASS, outputs=results)
 
-    def _launch(self, actual: Outputs, *, explain: bool) -> dict[str, OutputResult]:
-        case, rules = self.case, self.rules if explain else replace(self.rules, explain=False)
+    def _examine(self, actual: Outputs, *, explain: bool) -> Examined:
+        launch = Launch(self.case, actual, self.rules if explain else replace(self.rules, explain=False), self.baseline)
         # A hook never gets to excuse a wrong shape or dtype.
-        if not case.compare_hook or any(map(Launch(case, actual).misfit, case.outputs)):
-            return judge_case(case, actual, rules, self.baseline)
-        hooked = self.hook(case, dict(actual))
+        if not self.case.compare_hook or any(judge.misfit() for judge in judges(launch)):
+            return examine(launch)
+        hooked = self.hook(self.case, dict(actual))
         if not hooked.verdicts:
-            return judge_case(hooked.case, hooked.actual, rules, self.baseline)
-        measured = judge_case(hooked.case, hooked.actual, Rules(tolerance=Tolerance(), explain=False))
-        return {
-            name: blank_result(
+            return Examined(judge_case(hooked.case, hooked.actual, launch.rules, self.baseline))
+        results = judge_case(hooked.case, hooked.actual, Rules(tolerance=Tolerance(), explain=False))
+        for name, (passed, why) in hooked.verdicts.items():
+            results[name] = blank_result(
                 hooked.case.outputs[name],
                 "plugin",
                 passed=passed,
                 reason="" if passed else why or "the plugin's compare hook rejects it",
-                **{statistic: getattr(measured[name], statistic) for statistic in _STATISTICS},
+                tolerance_used=None if passed else math.inf,
+                **{statistic: getattr(results[name], statistic) for statistic in _STATISTICS},
             )
-            for name, (passed, why) in hooked.verdicts.items()
-        }
+        return Examined(results)
+
+
+def _refusal(pattern: str, outcome: Outcome) -> Verdict:
+    if outcome.status == "ran":
+        return Verdict(Status.FAIL, "the kernel must refuse these inputs, but it ran")
+    if outcome.cause != "refused":
+        return Verdict(Status.ERROR, f"the kernel must refuse these inputs, and this is no refusal: {outcome.reason}")
+    try:
+        matches = re.search(pattern, outcome.reason)
+    except re.error as error:
+        return Verdict(Status.ERROR, f"expect_error is not a regular expression: {error}")
+    if not matches:
+        return Verdict(Status.FAIL, f"the kernel refused, but not with {pattern!r}: {outcome.reason}")
+    if outcome.violations:
+        return Verdict(Status.FAIL, "; ".join(outcome.violations))
+    return Verdict(Status.PASS, f"refused, as expected: {outcome.reason}")
 
 
 def _passed(results: dict[str, OutputResult]) -> bool:

@@ -125,7 +125,7 @@ def test_empty_outputs_pass():
     assert judge(output(np.ones((0, 3))), np.ones((0, 3))).passed
 
 
-@pytest.mark.parametrize("standard", STANDARDS)
+@pytest.mark.parametrize("standard", sorted(STANDARDS.keys() - {"cann-bench"}))
 @pytest.mark.parametrize(("expected", "actual"), [(1, NAN), (1, INF), (INF, -INF), (INF, NAN), (NAN, 1), (INF, 3e38)])
 def test_an_unexpected_nonfinite_value_fails_under_every_standard(standard, expected, actual):
     golden = np.append(np.ones(99_999), expected)

@@ -30,11 +30,10 @@ def explain(name: str, result: OutputResult, scan: Scan, tally: Tally, before: T
     if scan.pairs.output.dtype.inexact and not tally.nonfinite_mismatches:
         # Rounded up a little, so that it does pass when typed back.
         result = structs.replace(result, passing_tolerance=found.passing_tolerance * (1 + 1e-6))
-    if not tally.mismatches:  # the output failed as a whole
-        return result
     with np.errstate(all="ignore"):
         actual = scan.pairs.actual if isinstance(scan.pairs, InOrder) else None
-        findings = _findings(Evidence(name, scan.pairs.output, tally, found, before, actual))
+        evidence = Evidence(name, scan.pairs.output, tally, found, before, actual)
+        findings = _findings(evidence) if tally.mismatches else []  # else it failed as a whole
     chart = histogram(found.passing_ratios, found.sample.ratio, tally)
     return structs.replace(result, diagnosis=findings, error_map=found.heat.finished(), histogram=chart)
 

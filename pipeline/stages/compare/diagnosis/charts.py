@@ -26,6 +26,8 @@ class Heat:
         self._row_step, self._column_step = -(-rows // _MOST_ROWS), -(-columns // _MOST_COLUMNS)
         self._cells = np.zeros((-(-rows // self._row_step), -(-columns // self._column_step)))
         self._updating = threading.Lock()
+        self._row_edges = _edges(output, 0, math.prod(output.shape[1:-1])) if len(output.shape) > 1 else ()
+        self._column_edges = _edges(output, -1, 1) if output.shape else ()
 
     def add(self, start: int, ratio: Array) -> None:
         for box in boxes(self._shape, start, start + ratio.size):
@@ -49,8 +51,19 @@ class Heat:
             columns=self._shape[1],
             row_step=self._row_step,
             column_step=self._column_step,
+            row_edges=self._row_edges,
+            column_edges=self._column_edges,
             cells=(np.ceil(cells * 1000) / 1000).tolist(),
         )
+
+
+def _edges(output: Output, axis: int, rows_each: int) -> tuple[int, ...]:
+    """Where the groups along an axis end, or else the slices of a first axis that has further ones below it."""
+    length = output.shape[axis]
+    ends = output.edges.get(axis_names(output)[axis]) or (range(length) if rows_each > 1 else ())
+    if len(ends) > _MOST_ROWS:  # they would hide the cells
+        return ()
+    return tuple(end * rows_each for end in sorted(set(ends)) if 0 < end < length)
 
 
 def _cells(axis: slice, step: int) -> tuple[slice, Array]:
