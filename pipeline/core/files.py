@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,9 +16,11 @@ def require_file(path: Path) -> None:
 
 def read_text(raw: bytes, path: Path) -> str:
     """A file as editors and spreadsheets save it: UTF-8, GBK or UTF-16."""
+    with suppress(UnicodeDecodeError):  # short UTF-8 can pass for GBK, and would be taken for it
+        return raw.decode("utf-8-sig")
     from charset_normalizer import from_bytes
 
-    found = from_bytes(raw, cp_isolation=["utf_8", "gb18030", "utf_16"], threshold=1.0).best()
+    found = from_bytes(raw, cp_isolation=["gb18030", "utf_16"], threshold=1.0).best()
     if found is None:
         raise GoldenError(f"{path} is not text in UTF-8, GBK or UTF-16")
     return str(found)
