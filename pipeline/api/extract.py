@@ -11,7 +11,7 @@ from msgspec import structs
 from pipeline.api.compare import compare
 from pipeline.api.paths import Paths, as_paths
 from pipeline.core.errors import GoldenError
-from pipeline.core.judges import Exact
+from pipeline.core.judges import Exact, Unjudged
 from pipeline.core.records import GoldenCase, Outcome
 from pipeline.core.selection import EVERYTHING, Selection
 from pipeline.stages.compare.previous import read_report
@@ -104,7 +104,12 @@ def _failing(golden: Reader[GoldenCase], files: Sequence[Reader[Outcome]], plugi
 
 def _inputs_only(case: GoldenCase) -> GoldenCase:
     """It has no recipe, or `gen` would reuse it as a finished golden."""
-    bare = {name: structs.replace(output, expected=None, judge=Exact()) for name, output in case.outputs.items()}
+    bare = {
+        name: output
+        if isinstance(output.judge, Unjudged)
+        else structs.replace(output, expected=None, judge=Exact(), answers=None, scoring=None)
+        for name, output in case.outputs.items()
+    }
     return structs.replace(case, outputs=bare, recipe="")
 
 

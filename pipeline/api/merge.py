@@ -12,11 +12,9 @@ from pipeline.api.paths import Paths, as_paths
 from pipeline.core.errors import GoldenError
 from pipeline.core.records import Provenance
 from pipeline.core.selection import EVERYTHING, Selection, ids_digest
-from pipeline.store import OUTPUTS, Reader, Writer, aside_on_failure, kind_of
+from pipeline.stages.compare.groups import require_one_origin
+from pipeline.store import Reader, Writer, aside_on_failure, kind_of
 from pipeline.store.cases import copy, selected
-
-# One file has one origin, so joining these would put a false name on some of its results.
-_MUST_AGREE = {"backend": "backends", "chip": "chips", "labels": "labels", "code_digest": "suites, code or options"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +40,7 @@ def merge(
         if odd := next((path for path in paths if kind_of(path) is not kind), None):
             raise GoldenError(f"{paths[0]} is {kind.phrase}, but {odd} is {kind_of(odd).phrase}")
         files = [opened.enter_context(Reader(path, kind)) for path in paths]
-        _require_one_origin(files, _MUST_AGREE | ({"versions": "versions"} if kind is OUTPUTS else {}))
+        require_one_origin(files, "merge")
         _require_whole(files)
         cases = selected(dict(sorted(item for file in files for item in file.cases.items())), select)
         writer = opened.enter_context(Writer(output, kind, reading=paths, compress=compress))
@@ -51,25 +49,6 @@ def merge(
         copy(writer, _joined([file.header.provenance for file in files]), cases.values())
         writer.commit()
     return Merged(path=Path(output), cases=tuple(cases))
-
-
-def _require_one_origin(files: Sequence[Reader[Any]], fields: dict[str, str]) -> None:
-    first = files[0]
-    for field, plural in fields.items():
-        for file in files:
-            ours, theirs = getattr(first.header.provenance, field), getattr(file.header.provenance, field)
-            if ours != theirs:
-                raise GoldenError(
-                    f"refusing to merge shards of different {plural}: {first.path} has {_apart(ours, theirs)}, but "
-                    f"{file.path} has {_apart(theirs, ours)}"
-                )
-
-
-def _apart(value: str | dict[str, str], other: Any) -> str:
-    """The part of `value` in which it differs."""
-    if isinstance(value, dict):
-        value = ", ".join(f"{key}={item}" for key, item in value.items() if other.get(key) != item)
-    return value or "none"
 
 
 def _require_whole(files: Sequence[Reader[Any]]) -> None:

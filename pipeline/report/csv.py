@@ -16,11 +16,13 @@ _OF_OUTPUT = (
     *phrases.STATISTICS,
     *("worst_index", "tolerance_used", "passing_tolerance", "vendor_passes"),
 )
+_ADDED = ("judged", "unjudged", "unwritten", "expected_nan", "origin", "fallback")  # last, so that no column moves
 _COLUMNS = (
     *("id", "op", "backend", "chip", "status", "reason", "known_failure", "output"),
     *_OF_OUTPUT,
     *("diagnosis", "change", "kernel", "kernel_ms", "repeats_identical", "device", "file", "created", "labels"),
-    *("description", "tags", "params", "rerun", "note"),
+    *("description", "tags", "params", "rerun", "note", "stress"),
+    *_ADDED,
 )
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 _CELL_LIMIT = 32_000  # Excel spills a longer cell into the next row
@@ -54,7 +56,9 @@ def _rows(comparison: Comparison) -> Iterator[dict[str, Any]]:
         for name, output in case.outputs.items():
             diagnosis = "; ".join(f"{finding.kind}: {finding.message}" for finding in output.diagnosis)
             yield (
-                row | {field: getattr(output, field) for field in _OF_OUTPUT} | {"output": name, "diagnosis": diagnosis}
+                row
+                | {field: getattr(output, field) for field in _OF_OUTPUT + _ADDED}
+                | {"output": name, "diagnosis": diagnosis}
             )
 
 

@@ -20,6 +20,7 @@ def describe(case: CaseResult, *, full: bool = False) -> list[str]:
         *_fact("known", case.known_failure or ""),
         *_fact("about", case.description),
         *_fact("params", phrases.pairs(case.params)),
+        *_fact("stress", phrases.stress(case)),
         *_fact("kernel", ", ".join(filter(None, (case.kernel, phrases.kernel_time(case))))),
         *(line for name, output in shown for line in _output(name, output, None if full else 3)),
         *_fact("", f"and {counted(len(outputs) - len(shown), 'more output')}" * (shown != outputs)),
@@ -42,6 +43,8 @@ def _output(name: str, output: OutputResult, most: int | None) -> Iterator[str]:
     yield from _fact("errors", ", ".join(f"{label} {value}" for label, value in phrases.statistics(output).items()))
     used = [f"{phrases.share(output.tolerance_used)} used"] * (output.tolerance_used is not None)
     yield from _fact("tolerance", "; ".join(used + phrases.alternatives(output)))
+    for label, remark in phrases.remarks(output).items():
+        yield from _fact(label, remark)
     yield from _mismatches({title: found[:most] for title, found in phrases.mismatch_lists(output).items()})
 
 

@@ -89,7 +89,7 @@ class _Data:
             case.device,
             self._origins.get(case.file, case.file),
             order.cause(case) if case.blocking else "",
-            getattr(case, "stress", ""),
+            phrases.stress(case),
         )
         used = order.tolerance_used(case)
         logs = {"Your code, innermost call first": "\n".join(own_frames(case.log))}
@@ -123,7 +123,7 @@ class _Data:
             list(map(self._share, texts)),
             output.passed,
             [statistics.get(label, "") for label in phrases.STATISTICS.values()],
-            [],
+            [list(map(self._share, remark)) for remark in phrases.remarks(output).items()],
             *([evidence] if any(evidence.values()) else []),
         ]
 
@@ -149,7 +149,7 @@ def _heat_map(error_map: ErrorMap) -> dict[str, Any]:
     with np.errstate(divide="ignore"):
         levels = np.clip(np.ceil(np.log2(ratios) * _STEPS_PER_OCTAVE) + _LEVEL_OF_LIMIT, 1, 255)
     return {
-        "down": [printable(" × ".join(error_map.row_axes)), error_map.rows, error_map.row_step, []],
-        "across": [printable(error_map.column_axis), error_map.columns, error_map.column_step, []],
+        "down": [printable(" × ".join(error_map.row_axes)), error_map.rows, error_map.row_step, error_map.row_edges],
+        "across": [printable(error_map.column_axis), error_map.columns, error_map.column_step, error_map.column_edges],
         "levels": np.where(ratios > 0, levels, 0).astype(np.uint8).tobytes(),  # base64, in JSON
     }

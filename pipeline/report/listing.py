@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.core.judges import Elementwise, Exact, Output
+from pipeline.core.judges import Elementwise, Exact, Output, Unjudged
 from pipeline.core.notation import byte_size, counted, number
 from pipeline.core.records import GoldenCase, Header, Outcome
 from pipeline.core.results import Number
@@ -82,15 +82,17 @@ def _row(case: GoldenCase | Outcome) -> list[str]:
     if isinstance(case, Outcome):
         holds = counted(len(case.results), "result") if case.status == "ran" else case.status
     else:
-        bare = any(output.expected is None for output in case.outputs.values())
+        bare = any(not (each.expected or isinstance(each.judge, Unjudged)) for each in case.outputs.values())
         holds = "error" if case.error else "inputs" if bare else "golden"
-    return [case.id, clip(case.op, 24), holds, byte_size(_bytes(case))]
+    return [case.id, clip(case.op, 24), holds + ", stale" * bool(case.stale), byte_size(_bytes(case))]
 
 
 def _golden(case: GoldenCase) -> dict[str, str]:
     return {
         "about": case.description,
         "error": case.error or "",
+        "stale": case.stale,
+        "stress": case.stress,
         "params": phrases.pairs(case.params),
         "call": phrases.pairs(case.call),
         "absent": ", ".join(name for name, slot in case.inputs.items() if slot is None),
@@ -99,11 +101,14 @@ def _golden(case: GoldenCase) -> dict[str, str]:
         "seed": str(case.seed),
         "outputs": "; ".join(f"{name}: {_judged(output)}" for name, output in case.outputs.items()),
         "policies": f"overflow {case.overflow}, subnormals {case.subnormals}, accumulator {case.accumulator}",
+        "precision": case.precision or "",
     }
 
 
 def _judged(output: Output) -> str:
     declared = phrases.tensor_type(output.dtype, output.shape) + f" over {output.overwrites}" * bool(output.overwrites)
+    if isinstance(output.judge, Unjudged):
+        return f"{declared}, not judged: {output.judge.why}"
     if output.expected is None:
         return declared
     judge = {Elementwise: "element-wise", Exact: "exact"}.get(type(output.judge), "top-k")
@@ -114,6 +119,7 @@ def _judged(output: Output) -> str:
 def _outcome(case: Outcome) -> dict[str, str]:
     return {
         "status": ": ".join(filter(None, (case.status, case.reason))),
+        "stale": case.stale,
         "kernel": case.kernel,
         "ran on": case.device,
         "launches": str(case.launches or ""),

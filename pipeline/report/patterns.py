@@ -118,7 +118,7 @@ def _of_numbers(test: Callable[..., bool]) -> Callable[[Any], bool]:
 
 def _facts(case: CaseResult) -> _Facts:
     """Numbers stay numbers, and all else is text. A list gives its elements, counted from the last, as axes are."""
-    facts: _Facts = {"stress": getattr(case, "stress", "") or "none"}
+    facts: _Facts = {"stress": case.stress or "none"}
     for name, value in case.params.items():
         if isinstance(value, list | tuple) and len(value) <= 8:
             facts |= {f"{name}[{-i}]": _fact(item) for i, item in enumerate(reversed(value), 1)}

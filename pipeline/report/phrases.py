@@ -5,6 +5,7 @@ from typing import Any
 
 from pipeline.core.notation import counted, number
 from pipeline.core.results import CaseResult, Change, Comparison, FileInfo, Mismatch, OutputResult, target_of
+from pipeline.core.stress import KINDS
 
 STATISTICS = {
     "max_abs_error": "max abs error",
@@ -103,10 +104,29 @@ def standards(case: CaseResult) -> str:
 
 def wrong_count(output: OutputResult) -> str:
     """Or the reason, if the output failed as a whole: by its shape, say."""
+    if not output.judged:
+        return f"not judged: {output.reason}"
     if not output.passed and not output.mismatches:
         return output.reason
     nonfinite = f", {output.nonfinite_mismatches:,} of them NaN or infinite" * bool(output.nonfinite_mismatches)
     return f"{output.mismatches:,} of {output.elements:,} wrong{nonfinite}"
+
+
+def remarks(output: OutputResult) -> dict[str, str]:
+    """By label: how the limit arose, and which elements say less than they seem to."""
+    counts = {
+        "never written": output.unwritten,
+        "not judged": output.unjudged,
+        "NaN in the golden": output.expected_nan,
+    }
+    shares = (f"{count:,} ({_percent(count / output.elements)}) {what}" for what, count in counts.items() if count)
+    found = {"limit": output.origin, "not traced": output.fallback, "elements": ", ".join(shares)}
+    return {label: text for label, text in found.items() if text}
+
+
+def stress(case: CaseResult) -> str:
+    """The kind, and the bug that it looks for."""
+    return f"{case.stress}, which looks for {KINDS[case.stress].cause}" if case.stress in KINDS else case.stress
 
 
 def statistics(output: OutputResult) -> dict[str, str]:
@@ -152,3 +172,7 @@ def _rounded_up(value: float) -> str:
     """So that the figure shown does pass."""
     shown = f"{value:.2e}"
     return number(float(shown) if float(shown) >= value else float(shown) + 10.0 ** (int(shown.split("e")[1]) - 2))
+
+
+def _percent(part: float) -> str:
+    return ">99%" if 0.99 < part < 1 else share(part)

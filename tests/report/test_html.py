@@ -4,14 +4,16 @@ import re
 
 import numpy as np
 import pytest
+from msgspec import structs
 from playwright.sync_api import expect, sync_playwright
 
 import pipeline
 from pipeline.core.notation import printable
+from pipeline.core.params import Params
 from pipeline.core.results import Change, Comparison
 from pipeline.core.tensors import Tensor
 from pipeline.report import write_reports
-from tests.report.samples import HOSTILE, comparison, crowd, golden_case, hostile, outcome, result, right, write
+from tests.report.samples import HOSTILE, comparison, crowd, golden_case, hostile, outcome, result, right, write, wrong
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
@@ -93,6 +95,103 @@ def test_a_failure_opens_with_its_evidence_on_the_chip_that_failed(visit):
     expect(page.locator("line.limit")).to_have_count(1)
     page.click("nav a:has-text('a2')")
     expect(page.locator("figure")).to_have_count(0)
+
+
+def red_run():
+    def fft(width, chip):
+        status = "fail" if width % 16 and chip == "950" else "pass"
+        return result(f"fft{width}", status, chip, params=Params({"width": width}))
+
+    cases = [fft(width, chip) for width in (16, 17, 48, 50) for chip in ("a2", "950")]
+    cases += [
+        result("gemv", "error", chip, op="gemv", reason=f"timed out after {s} s", log="tile 7 stuck")
+        for chip, s in (("a2", 3), ("950", 4))
+    ]
+    return comparison(*cases)
+
+
+def texts(page, selector):
+    return [" ".join(text.split()) for text in page.locator(selector).all_inner_texts()]
+
+
+def test_the_overview_and_every_count_follow_the_filters(visit):
+    page = visit(red_run())
+    assert texts(page, "#counts, #scope") == ["2 fail, 2 error, 6 pass", "10 results: 5 cases on 2 chips"]
+    assert texts(page, "#filters [value]") == ["all10", "pass6", "fail2", "error2"]
+    assert texts(page, "#matrix tr") == ["Operator a2 950", "fft_c2c 4 pass 2 fail 2 pass", "gemv 1 error 1 error"]
+    assert texts(page, "#causes li") == ["2 region fft_c2c", "2 error: timed out after N s gemv"]
+    expect(page.locator("#patterns")).to_contain_text("fft_c2c on 950: all 2 failures have width % 16 != 0")
+
+    page.click("#matrix button:has-text('2 fail')")
+    assert texts(page, "#filters [value]") == ["all4", "pass2", "fail2", "error0"]
+    assert texts(page, "#causes li, #shown") == ["2 region fft_c2c", "4 of 4 cases, with 4 matching results"]
+    page.click("#clear")
+    page.click("#causes button:has-text('timed out')")
+    assert texts(page, "#matrix tr")[1:] == ["gemv 1 error 1 error"]
+    expect(page.locator("#patterns")).to_be_hidden()
+    page.click("#clear")
+    for words, shown in (("tile 7 stuck", ["gemv"]), ("fail 950", ["fft17", "fft50"])):
+        page.fill("#search", words)
+        expect(names(page)).to_have_text(shown)
+
+
+def test_a_link_to_a_chip_that_the_run_lacks_shows_no_other_result(visit):
+    page = visit(red_run())
+    page.evaluate("location.hash = 'case=fft16&on=a3'")
+    expect(page.locator("#detail .callout")).to_have_text(re.compile("no such result.* on a3"))
+    expect(page.locator("#detail .output")).to_have_count(0)
+
+
+def test_the_keyboard_opens_a_case_and_returns(visit):
+    page = visit(red_run())
+    names(page).first.focus()
+    for key, opened in (("Enter", "fft17"), ("ArrowDown", "fft50"), ("Enter", "fft50")):
+        for each in dict.fromkeys([key, "Enter"]):
+            page.keyboard.press(each)
+        expect(page.locator("#detail")).to_be_focused()
+        expect(page.locator("h2")).to_have_text(opened)
+        page.keyboard.press("Escape")
+        expect(page.get_by_role("link", name=opened)).to_be_focused()
+    for order in ("descending", "ascending"):
+        page.get_by_role("button", name="Tol. used").press("Enter")
+        expect(page.locator("[aria-sort]")).to_have_attribute("aria-sort", order)
+        expect(page.locator("[aria-live]")).to_have_text(f"Sorted by Tol. used, {order}")
+
+
+@pytest.mark.parametrize("width", [1440, 800])
+def test_a_case_opens_at_its_top_and_copy_says_so(visit, width):
+    page = visit(red_run(), permissions=["clipboard-read", "clipboard-write"])
+    page.set_viewport_size({"width": width, "height": 600})
+    page.get_by_role("button", name="Copy").click()
+    expect(page.locator("#detail h4 button")).to_have_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == "golden exec g.h5 -k fft17"
+    expect(page.locator("h2")).not_to_be_in_viewport()
+    page.evaluate("location.hash = 'case=fft50'")
+    expect(page.locator("h2", has_text="fft50")).to_be_in_viewport()
+
+
+def test_a_failure_within_the_limit_has_a_red_bar(visit):
+    page = visit(comparison(result("topk", "fail", outputs={"y": wrong(tolerance_used=0.99)})))
+    expect(page.locator(".meter i")).to_have_class("fail")
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_a_failure_one_column_wide_stands_out_and_group_edges_are_marked(visit, scheme):
+    thin = {"cells": [[0.5] * 63 + [4000.0]] * 16, "columns": 1009, "row_edges": (4, 9)}
+    output = structs.replace(wrong(), error_map=structs.replace(wrong().error_map, **thin))
+    page = visit(comparison(result("thin", "fail", outputs={"y": output})), color_scheme=scheme)
+    expect(page.locator("line.edge")).to_have_count(2)
+    assert page.locator(".cell.wrong").first.bounding_box()["width"] >= 4
+    luminance = """([selector, property]) => {
+        const pen = document.createElement("canvas").getContext("2d");
+        pen.fillStyle = getComputedStyle(document.querySelector(selector))[property];
+        pen.fillRect(0, 0, 1, 1);
+        const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data].map((value) => (value / 255) ** 2.2);
+        return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+    }"""
+    cell = page.evaluate(luminance, [".cell.wrong", "fill"])
+    for beside in (["body", "backgroundColor"], [".cell:not(.wrong)", "fill"]):
+        assert not 1 / 4.5 < cell / page.evaluate(luminance, beside) < 4.5
 
 
 def test_one_bad_element_in_the_last_corner_is_visible(visit, tmp_path):

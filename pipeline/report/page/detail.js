@@ -34,7 +34,7 @@ function outputSection(output) {
     ),
     output.diagnosis?.map(([kind, message]) => callout("finding", kind, message)),
     pairs([["tolerance used", output.used !== "-" && output.used], ...statistics, ["worst index", output.worst]], "statistics"),
-    output.remarks.length && pairs(output.remarks.map(shared), "facts"),
+    output.remarks.length > 0 && pairs(output.remarks.map(shared), "facts"),
     output.alternatives && html("p", { class: "aside" }, output.alternatives),
     html("div", { class: "charts" }, output.map && heatMap(output.map), output.histogram && histogram(output.histogram)),
     html("div", { class: "lists" }, output.mismatches?.map(mismatchTable)),
