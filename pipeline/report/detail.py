@@ -41,7 +41,7 @@ def _output(name: str, output: OutputResult, most: int | None) -> Iterator[str]:
     for finding in output.diagnosis:
         yield from _fact("diagnosis", f"{finding.kind}: {finding.message}")
     yield from _fact("errors", ", ".join(f"{label} {value}" for label, value in phrases.statistics(output).items()))
-    used = [f"{phrases.share(output.tolerance_used)} used"] * (output.tolerance_used is not None)
+    used = [f"{phrases.share(output.tolerance_used)} used"] * (output.tolerance_used not in (None, float("inf")))
     yield from _fact("tolerance", "; ".join(used + phrases.alternatives(output)))
     for label, remark in phrases.remarks(output).items():
         yield from _fact(label, remark)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pipeline.core.results import CaseResult, Comparison, Status, target_of
 from pipeline.report import order
 
-_TILES = [2**power for power in range(12, 0, -1)]
+_TILES = (16, 32, 8, 64, 128, 4, 2, 256, 512, 1024, 2048, 4096)  # where several fit, the likeliest is named
 _CHANCE = 0.001  # a trait that some passes have too is named only if luck explains it this rarely
 
 _Facts = dict[str, Any]
@@ -67,7 +67,11 @@ def _shared(failures: Sequence[CaseResult], passes: Sequence[_Facts], which: str
     if also and (chance > _CHANCE or 2 * also > len(passes)):
         return None
     rivals = [other.text for other in traits[1:3] if not other.passes]
-    subject = f"all {count:,} failures{which} have" if count > 1 else f"the one failure{which} has"
+    subject = (
+        f"{'both' if count == 2 else f'all {count:,}'} failures{which} have"
+        if count > 1
+        else f"the one failure{which} has"
+    )
     others = f"{also:,} of the {len(passes):,} passes do too" if also else _none_of(len(passes))
     return f"{subject} {', and also '.join([trait.text, *rivals])}; {others}"
 

@@ -120,7 +120,7 @@ def test_the_overview_and_every_count_follow_the_filters(visit):
     assert texts(page, "#filters [value]") == ["all10", "pass6", "fail2", "error2"]
     assert texts(page, "#matrix tr") == ["Operator a2 950", "fft_c2c 4 pass 2 fail 2 pass", "gemv 1 error 1 error"]
     assert texts(page, "#causes li") == ["2 region fft_c2c", "2 error: timed out after N s gemv"]
-    expect(page.locator("#patterns")).to_contain_text("fft_c2c on 950: all 2 failures have width % 16 != 0")
+    expect(page.locator("#patterns")).to_contain_text("fft_c2c on 950: both failures have width % 16 != 0")
 
     page.click("#matrix button:has-text('2 fail')")
     assert texts(page, "#filters [value]") == ["all4", "pass2", "fail2", "error0"]
