@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from pipeline.api.paths import Paths, as_paths
+from pipeline.api.paths import Paths, as_paths, refuse_empty
 from pipeline.core.errors import GoldenError
 from pipeline.core.provenance import provenance
 from pipeline.core.records import Header, Plan
@@ -15,11 +15,13 @@ from pipeline.ops.registry import Registry
 from pipeline.sources import limits
 from pipeline.sources.case import Case
 from pipeline.sources.problems import require_unique
+from pipeline.sources.stress import with_stress
 from pipeline.sources.yaml import load_suite
 from pipeline.stages.compare.trivial import passes_idle
 from pipeline.stages.generate.local import Local
+from pipeline.stages.generate.recipe import suite_digest
 from pipeline.stages.generate.resources import machine_memory, require_memory
-from pipeline.stages.generate.stage import Computer, Generated, generate
+from pipeline.stages.generate.stage import Computer, Generated, estimate, generate
 
 
 def gen(
@@ -29,8 +31,11 @@ def gen(
     seed: int | Literal["random"] | None = None,
     select: Selection = EVERYTHING,
     plugins: Paths = (),
+    stress: bool = False,
+    max_size: int | None = None,
     shard: tuple[int, int] | None = None,
     force: bool = False,
+    keep_others: bool = False,
     compress: bool = False,
     dry_run: bool = False,
     reuse: bool = True,
@@ -42,22 +47,29 @@ def gen(
 
     `seed` replaces the suites' seeds. `memory` is a budget in GB, by default half of the machine's. `timeout` is the
     seconds that a plugin's golden may take. `ray` is the address of a cluster to compute on.
+    `stress` adds stress cases to every case. `max_size` leaves out cases whose inputs take more bytes. With
+    `keep_others`, the file keeps the cases that are not selected.
     A golden that fails is in the result; all else raises `GoldenError`.
     """
     sources, plugin_paths = as_paths(suites), as_paths(plugins)
     number = _seed(seed)
     if memory is not None and not 0 < memory < math.inf:
         raise GoldenError(f"the memory budget must be a positive number of GB, not {memory}")
-    selected = select.apply(_load(sources, plugin_paths, number))
+    refuse_empty(ray=ray)
+    everything = with_stress(_load(sources, plugin_paths, number), everywhere=stress)
+    require_unique(everything)
+    matching = select.apply(everything)
+    selected = [case for case in matching if max_size is None or _input_bytes(case) <= max_size]
+    if not selected:
+        raise GoldenError(f"nothing selected: every case's inputs are larger than {max_size:,} bytes")
     cases = take_shard(selected, shard)
+    facts: dict[str, Any] = {"seed": number, "too_large": len(matching) - len(selected)}
     if dry_run:
-        return Generated(path=Path(output), sizes={case.id: case.nbytes for case in cases}, seed=number, dry_run=True)
+        return replace(estimate(cases, Path(output)), **facts)
     whole = ids_digest([case.id for case in selected]) if shard else ""
-    # So that `merge` refuses a shard left over from another version of the suite.
-    stated = (f"{case.id} {case.operator.params()} {seed == 'random' or case.seed}" for case in selected)
     origin: dict[str, Any] = {"sources": tuple(map(str, sources)), "plugins": tuple(map(str, plugin_paths))}
     header = Header(
-        provenance=provenance(**origin, code_digest=ids_digest(list(stated)) if shard else ""),
+        provenance=provenance(**origin, code_digest=suite_digest(selected, seeds=seed != "random") if shard else ""),
         plan=Plan(cases=tuple(case.id for case in cases), shard=shard, whole=whole),
     )
     computer: Computer
@@ -68,18 +80,24 @@ def gen(
     else:
         require_memory(cases)
         budget = machine_memory() // 2 if memory is None else int(memory * 1e9)
-        computer = Local(memory=budget, plugins=plugin_paths, timeout=timeout)
+        computer = Local(memory=budget, timeout=timeout)
     result = generate(
         cases,
         Path(output),
         header,
         computer=computer,
         is_trivial=passes_idle,
-        may_drop=force or not (select or shard),
+        may_drop=force or not (select or shard or max_size is not None),
+        others=everything if keep_others else None,
         reuse=reuse,
         compress=compress,
     )
-    return replace(result, seed=number)
+    return replace(result, **facts)
+
+
+def _input_bytes(case: Case) -> int:
+    """A row alone counts as its batch, without which it cannot be judged."""
+    return 0 if case.error else (case.base or case).operator.input_bytes()
 
 
 def _seed(seed: int | str | None) -> int | None:
@@ -110,5 +128,4 @@ def _load(suites: tuple[Path, ...], plugins: tuple[Path, ...], seed: int | None)
         limits.check_case_count(len(cases), path)
     if problems:
         raise GoldenError("\n".join(problems))
-    require_unique(cases)
     return cases

@@ -1,6 +1,8 @@
 """Which cases a command works on: filters, then shards."""
 
 import heapq
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -9,6 +11,7 @@ from typing import Protocol, TypeVar
 import xxhash
 
 from pipeline.core.errors import GoldenError, unknown
+from pipeline.core.records import SameBits
 
 
 class Selectable(Protocol):
@@ -61,10 +64,17 @@ class Selection:
         ]
         if not chosen:
             raise GoldenError("nothing selected: " + ("no case matches all filters" if cases else "there are no cases"))
-        return chosen
+        needed = {name for case in chosen for name in (case.id, _family(case))}
+        return [case for case in cases if case.id in needed]
 
 
 EVERYTHING = Selection()
+
+
+def _family(case: Selectable) -> str:
+    """A row alone is judged against its batch, so that comes along."""
+    row: SameBits | None = getattr(case, "same_bits_as", None)
+    return row.case if row else case.id
 
 
 def _require(what: str, wanted: Sequence[str], present: set[str]) -> None:
@@ -81,13 +91,15 @@ def take_shard(cases: Sequence[Case], shard: tuple[int, int] | None) -> list[Cas
     if not 1 <= number <= count:
         raise GoldenError(f"there is no shard {number}/{count}: shards count from 1/N to N/N")
     loads = [(0.0, 0, i) for i in range(1, min(count, len(cases)) + 1)]
-    mine = set()
-    for case in sorted(cases, key=lambda case: (-case.cost, case.id)):
+    mine, families = set(), defaultdict[str, list[float]](list)
+    for case in cases:
+        families[_family(case)].append(case.cost)
+    for family, costs in sorted(families.items(), key=lambda item: (-math.fsum(item[1]), item[0])):
         load, members, lightest = loads[0]
-        heapq.heapreplace(loads, (load + case.cost, members + 1, lightest))
+        heapq.heapreplace(loads, (load + math.fsum(costs), members + len(costs), lightest))
         if lightest == number:
-            mine.add(case.id)
-    return [case for case in cases if case.id in mine]
+            mine.add(family)
+    return [case for case in cases if _family(case) in mine]
 
 
 def ids_digest(ids: Sequence[str]) -> str:

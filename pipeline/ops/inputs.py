@@ -30,9 +30,10 @@ class Constant:
 
 @dataclass(frozen=True)
 class FromFile:
-    """A .npy file, or raw bits in the input's own dtype and shape."""
+    """A .npy file, a tensor by its `key` in a .npz, .pt or .safetensors file, or else raw bits."""
 
     path: Path
+    key: str | None = None
 
 
 @dataclass(frozen=True)

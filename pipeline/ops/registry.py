@@ -14,7 +14,7 @@ from pipeline.ops import library
 from pipeline.ops import plugins as plugin_files
 from pipeline.ops.checking import construct
 from pipeline.ops.operator import Operator
-from pipeline.runtime.user_code import entered
+from pipeline.runtime.user_code import entered, load
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -75,6 +75,7 @@ class Registry:
             raise GoldenError(unknown("operator", name, self.names()))
         entry = self._installed[name]
         with plugin_files.loading(f"entry point {name} = {entry.value}"):
+            load(entry.module)
             return plugin_files.as_operator(entry.load())
 
     def _require_no_broken_rival(self, name: str) -> None:

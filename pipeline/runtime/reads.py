@@ -18,9 +18,11 @@ from typing import Any
 import xxhash
 
 from pipeline.core.tensors import SPAN_BYTES
+from pipeline.runtime.outline import digests
 
-# A kind and a name: the content of a `file`, the names in a `folder`, whether a path `exists`, a `variable` of the
-# environment (all, without a name), where a `module` is found, the `cwd`, or something that stays `unseen`.
+# A kind and a name: the content of a `file`, a part of the `code` in one (path::function), the names in a `folder`,
+# whether a path `exists`, a `variable` of the environment (all, without a name), where a `module` is found, the `cwd`,
+# or something that stays `unseen`.
 Read = tuple[str, str]
 
 USERS = "__npu_golden_user__"  # in the globals of a user's module
@@ -41,6 +43,11 @@ _EVENTS = {
     **dict.fromkeys(("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork", "os.forkpty"), "unseen"),
     **dict.fromkeys(("socket.connect", "socket.sendto", "sqlite3.connect"), "unseen"),
 }
+# Libraries that open files through Python, if at all. Of any other we do not know, and many (h5py, pyarrow) do not.
+_WATCHABLE = {
+    *("pipeline", "numpy", "scipy", "torch", "torch_npu", "triton", "ml_dtypes", "en_dtypes"),
+    *("einops", "mpmath", "sympy", "yaml", "typing_extensions", "packaging", "pytest", *sys.stdlib_module_names),
+}
 _watching: list["Reads"] = []
 
 
@@ -51,6 +58,10 @@ class Reads(dict[Read, str]):
         if (kind, name) not in self:
             self[kind, name] = answer(kind, name)
 
+    def note_library(self, name: str) -> None:
+        if (top := name.partition(".")[0]) not in _WATCHABLE:
+            self.note("unseen", top)
+
     def changed(self) -> list[Read]:
         """Those that get another answer now. What is `unseen` cannot tell."""
         return [read for read, was in list(self.items()) if answer(*read) != was]
@@ -60,7 +71,7 @@ class Reads(dict[Read, str]):
         return all(kind != "unseen" for kind, _ in self)
 
     def files(self) -> list[Path]:
-        return [Path(name) for kind, name in self if kind == "file"]
+        return [Path(name.removesuffix("::")) for kind, name in self if kind == "file" or name.endswith("::")]
 
     def digest(self) -> str:
         return xxhash.xxh3_128_hexdigest(repr(sorted(self.items())).encode())
@@ -89,16 +100,14 @@ def answer(kind: str, name: str) -> str:
     try:
         match kind:
             case "file":
-                status = Path(name).stat()
-                # Times are coarse, so a file just written may change again and keep its own.
-                content = _content if time.time() - status.st_ctime > 2 else _content.__wrapped__
-                regular = stat.S_ISREG(status.st_mode)
-                return content(name, status.st_ino, status.st_ctime_ns, status.st_size) if regular else "special"
+                return _content(name)
+            case "code":
+                path, _, function = name.rpartition("::")
+                return _parts(path, _content(path)).get(function, "missing")
             case "folder":
                 return repr(sorted({each.name for each in Path(name).iterdir()} - {"__pycache__"}))
-            case "exists":
-                status = Path(name).stat()
-                return str(status.st_size) if stat.S_ISREG(status.st_mode) else "special"
+            case "exists":  # native code may go on to read it
+                return str(Path(name).exists()) if name.endswith((".py", ".so")) else _content(name)
             case "variable":
                 return repr(os.environ.get(name) if name else sorted(os.environ.items()))
             case "module":
@@ -125,8 +134,22 @@ def asked_by_user(frame: FrameType | None) -> bool:
     return frame is None and threading.current_thread() is not threading.main_thread()
 
 
+def _content(name: str) -> str:
+    status = Path(name).stat()
+    if not stat.S_ISREG(status.st_mode):
+        return "special"
+    # Times are coarse, so a file just written may change again and keep its own.
+    digest = _file_digest if time.time() - status.st_ctime > 2 else _file_digest.__wrapped__
+    return digest(name, status.st_ino, status.st_ctime_ns, status.st_size)
+
+
+@lru_cache(maxsize=256)
+def _parts(path: str, content: str) -> dict[str, str]:
+    return digests(Path(path).read_bytes())
+
+
 @lru_cache(maxsize=1 << 14)
-def _content(name: str, *stamp: int) -> str:
+def _file_digest(name: str, *stamp: int) -> str:
     hasher = xxhash.xxh3_128()
     with Path(name).open("rb") as file:
         while piece := file.read(SPAN_BYTES):

@@ -8,7 +8,7 @@ import builtins
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from importlib import invalidate_caches
+from importlib import import_module, invalidate_caches
 from importlib.machinery import ExtensionFileLoader, ModuleSpec, SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -16,31 +16,42 @@ from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from pipeline.core.errors import GoldenError
+from pipeline.runtime import outline
 from pipeline.runtime.reads import IMPORTERS, USERS, Reads, answer, asked_by_user, is_installed, outer_paths
 
-_files: dict[Path, "UserFile"] = {}
+_PREFIX = "npu_golden_plugin_"
+_files: dict[Path | str, "UserFile"] = {}
 _entered: list["UserFile"] = []
-_used: list["UserFile"] = []
+_using: list[dict["UserFile", None]] = []
 _left_imported: dict[str, "UserFile"] = {}  # users' modules from the usual path, which any later file may use
 
 
-def load(path: Path) -> "UserFile":
-    """Execute the file, unless this process has, and all that it has read since is unchanged."""
-    path = path.resolve()
-    if path not in _files or _files[path].is_stale():
-        _files.pop(path, None)
-        _files[path] = UserFile(path)
-    sys.modules[_files[path].module.__name__] = _files[path].module
-    if _files[path] not in _used:
-        _used.append(_files[path])
-    return _files[path]
+def load(source: Path | str) -> "UserFile":
+    """Execute a file, unless this process has and all that it read then is unchanged. Text names a package's module."""
+    source = source.resolve() if isinstance(source, Path) else source
+    if source not in _files or _files[source].is_stale():
+        _files.pop(source, None)
+        _files[source] = UserFile(source)
+    file = _files[source]
+    sys.modules[file.module.__name__] = file.module
+    for used in _using:
+        used[file] = None
+    return file
 
 
 @contextmanager
-def using() -> Iterator[list["UserFile"]]:
-    """Yields the files that the block asks `load` for."""
-    _used.clear()
-    yield _used
+def recording() -> Iterator[Reads]:
+    """Yields what the files that the block asks `load` for have read, once it ends.
+
+    The code that it loads counts function by function, so that an edit to one that never ran changes nothing.
+    """
+    reads = Reads()
+    _using.append({})
+    try:
+        yield reads
+    finally:
+        for file in _using.pop():
+            reads.update(file.reads())
 
 
 def home(member: object) -> "UserFile | None":
@@ -70,21 +81,29 @@ def loading(what: str) -> Iterator[None]:
 
 
 class UserFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, source: Path | str) -> None:
         invalidate_caches()
-        self.path, self._reads, self._at_import = path, Reads(), Reads()
-        self._search = [str(path.parent), *(outer_paths[0] if outer_paths else sys.path)]
-        self._beside = {each.name.partition(".")[0] for each in path.parent.iterdir()}
+        self.source, self._reads, self._at_import = source, Reads(), Reads()
+        self._folders = [source.parent] if isinstance(source, Path) else []
+        self._search = [*map(str, self._folders), *(outer_paths[0] if outer_paths else sys.path)]
+        self._beside = {each.name.partition(".")[0] for folder in self._folders for each in folder.iterdir()}
+        self._package = source.partition(".")[0] if isinstance(source, str) else ""  # a user's, though installed
         self._lenders: list[UserFile] = []
         self._builtins = vars(builtins) | {"__import__": self._import}
-        # Named by content, so that an operator pickled in one process is found in another, whatever the path there.
-        name = f"npu_golden_plugin_{answer('file', str(path))}"
-        spec = spec_from_file_location(name, path, loader=_FromSource(name, str(path), self))
-        assert spec and spec.loader
-        self.module = module_from_spec(spec)
-        self._modules = {name: self.module}
-        self._names = {name}
+        self._modules: dict[str, ModuleType] = {}
+        self._names: set[str] = set()
         with self.entered():
+            if isinstance(source, str):
+                self.module = import_module(source)
+                if USERS not in vars(self.module):  # it was imported before we could watch
+                    self._reads.note("unseen", source)
+                return
+            # Named by content, so that an operator pickled in one process is found in another, whatever the path.
+            name = f"{_PREFIX}{answer('file', str(source))}"
+            spec = spec_from_file_location(name, source, loader=_FromSource(name, str(source), self))
+            assert spec and spec.loader
+            self.module = sys.modules[name] = module_from_spec(spec)
+            self._names.add(name)
             spec.loader.exec_module(self.module)
 
     def reads(self) -> Reads:
@@ -129,8 +148,8 @@ class UserFile:
         spec = next(filter(None, (finder.find_spec(name, path) for finder in finders)), None)
         if top in sys.stdlib_module_names:
             return spec
-        own = [Path(each).absolute() for each in sys.path if each not in usual or each == str(self.path.parent)]
-        if asked_by_user(_importer()):
+        own = [Path(each).absolute() for each in sys.path if each not in usual or Path(each) in self._folders]
+        if by_user := asked_by_user(_importer()):
             if path is None:
                 self._reads.note("module", name)
             for rival in (str(Path(folder, name.rpartition(".")[2])) for folder in path or own):
@@ -138,7 +157,9 @@ class UserFile:
                     self._reads.note("exists", rival)
                     self._reads.note("exists", f"{rival}.py")
         place = spec and next(iter(spec.submodule_search_locations or ()), spec.origin)
-        if not spec or not place or is_installed(place):
+        if not spec or not place or (is_installed(place) and top != self._package):
+            if spec and by_user:
+                self._reads.note_library(name)
             return spec
         if top in self._names or (name == top and Path(place).absolute().parent in own):
             self._names.add(name)
@@ -157,7 +178,11 @@ class UserFile:
 
     def _import(self, *arguments: Any, **keywords: Any) -> ModuleType:
         with self.entered():
-            return builtins.__import__(*arguments, **keywords)
+            module = builtins.__import__(*arguments, **keywords)
+        members = getattr(module, "__dict__", {})
+        if USERS not in members and is_installed(members.get("__file__") or ""):  # perhaps imported long ago
+            self._reads.note_library(module.__name__)
+        return module
 
     def _appear(self) -> None:
         sys.modules.update(self._modules)
@@ -165,23 +190,25 @@ class UserFile:
         sys.path = self._search
 
     def _withdraw(self) -> None:
-        """Its own module stays, for `pickle` and `typing` to find."""
         self._search = sys.path
         sys.meta_path.remove(self)
         self._modules = {name: sys.modules.pop(name) for name in self._names if name in sys.modules}
-        sys.modules[self.module.__name__] = self.module
+        # The file's own module stays, for `pickle` and `typing` to find.
+        sys.modules.update({name: each for name, each in self._modules.items() if name.startswith(_PREFIX)})
 
     def _clashing(self) -> list[str]:
         """Modules that the caller imported, as in a notebook, under the name of a sibling."""
         files = {name: getattr(sys.modules.get(name), "__file__", None) for name in self._beside | self._names}
-        tops = {name for name, file in files.items() if file and not is_installed(file)} - {self.module.__name__}
+        tops = {
+            name for name, file in files.items() if file and not is_installed(file) and not name.startswith(_PREFIX)
+        }
         return [name for name in list(sys.modules) if name.partition(".")[0] in tops] if tops else []
 
     def _borrow(self, name: str, origin: str | None) -> ModuleType | None:
         """Two files that import one module share it: it may register torch operators, which works only once."""
         for other in _files.values():
             module = other._modules.get(name)
-            rival = other.path.parent != self.path.parent and other._names & other._beside & self._beside
+            rival = other._folders != self._folders and other._names & other._beside & self._beside
             if origin and getattr(module, "__file__", None) == origin and not rival and not other.is_stale():
                 self._lenders.append(other)
                 return module
@@ -193,14 +220,22 @@ class _FromSource(SourceFileLoader):
 
     def __init__(self, name: str, path: str, file: UserFile) -> None:
         super().__init__(name, path)
-        self._file = file
+        self._file, self._by_function = file, bool(_using)
 
     def get_code(self, name: str) -> CodeType:
-        self._file._reads.note("file", self.path)
-        return self.source_to_code(self.get_data(self.path), self.path)
+        reads = self._file._reads
+        reads.note("code", f"{self.path}::") if self._by_function else reads.note("file", self.path)
+        source = self.get_data(self.path)
+        self._parts = outline.digests(source) if self._by_function else {}
+        if b"from_file" in source:  # torch's one way to read a file in native code alone
+            reads.note("unseen", "torch.from_file")
+        return self.source_to_code(outline.marked(source, self.path) if self._parts else source, self.path)
+
+    def _ran(self, function: str) -> None:
+        self._file._reads.setdefault(("code", f"{self.path}::{function}"), self._parts[function])
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module).update({USERS: self._file, "__builtins__": self._file._builtins})
+        vars(module).update({USERS: self._file, "__builtins__": self._file._builtins, outline.RAN: self._ran})
         super().exec_module(module)
         self._file._at_import = Reads(self._file._reads)
 

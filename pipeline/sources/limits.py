@@ -12,6 +12,7 @@ from pipeline.ops.operator import Operator
 MAX_FILE_BYTES = 32 << 20
 MAX_CASES = 100_000  # and items in any list
 MAX_SWEEP = 50_000  # cases from one sweep
+MAX_EXPLORED = 5000  # cases from one `explore`
 MAX_NESTING = 32
 MAX_WRITTEN_VALUES = 3_000_000
 MAX_VALUES = 20_000_000  # in a suite, once aliases and sweeps are written out

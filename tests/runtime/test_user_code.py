@@ -110,7 +110,7 @@ def test_our_own_reads_are_not_the_users(write):
     file = load(write("main.py"))
     with file.entered():
         os.getenv("HOME"), write("other.txt").read_text()
-    assert list(file.reads()) == [("file", str(file.path))]
+    assert list(file.reads()) == [("file", str(file.source))]
 
 
 def test_neighbours_are_followed_through_added_folders(write):

@@ -13,6 +13,7 @@ import yaml
 from yaml.cyaml import CBaseLoader
 
 from pipeline.core.errors import GoldenError, unknown
+from pipeline.core.files import read_text
 from pipeline.sources.limits import MAX_CASES, MAX_NESTING, MAX_VALUES, MAX_WRITTEN_VALUES, read_case_file
 
 _INTEGER = re.compile(r"[-+]?[0-9](?:_?[0-9]){0,99}|0x[0-9a-fA-F]{1,99}")
@@ -106,7 +107,7 @@ def _number(text: str) -> float | None:
 
 def read_document(path: Path) -> Node:
     """Raises `Problem` for what is wrong at a line, and `GoldenError` for the whole file."""
-    content = read_case_file(path)
+    content = read_text(read_case_file(path), path).encode(errors="replace")
     if path.suffix.lower() == ".json":
         content = _SURROGATE_PAIR.sub(_one_escape, content)
     collecting = gc.isenabled()
@@ -119,7 +120,7 @@ def read_document(path: Path) -> Node:
         raise Problem(line, "", f"not valid YAML or JSON: {error.problem}{context}{_evidence(content, line)}") from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
-        raise GoldenError(f"{path}:{line}: not UTF-8 text ({error.reason}); a suite is YAML or JSON in UTF-8") from None
+        raise GoldenError(f"{path}:{line}: not text ({error.reason}); a suite is YAML or JSON") from None
     finally:
         if collecting:
             gc.enable()

@@ -1,12 +1,15 @@
 """Read the keys of a case that need no operator."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, get_args
 
 from pipeline.core.chips import parse_chip
 from pipeline.core.errors import GoldenError
-from pipeline.core.records import Overflow, Subnormals
+from pipeline.core.params import Params
+from pipeline.core.records import Overflow, Precision, Subnormals
+from pipeline.core.stress import USUAL, kinds_in
 from pipeline.sources.limits import MAX_ID_LENGTH, MAX_SEED
 from pipeline.sources.yaml.document import Node
 
@@ -39,19 +42,56 @@ def _products(node: Node) -> tuple[str, ...]:
         raise node.problem(str(error)) from None
 
 
+def read_switch(node: Node) -> bool | None:
+    """For a key that takes true, false or something more exact, which gives None."""
+    return node.boolean() if isinstance(node.value, str) and node.value.lower() in ("true", "false") else None
+
+
+def _stress(node: Node) -> tuple[str, ...]:
+    if (switch := read_switch(node)) is not None:
+        return USUAL if switch else ()
+    if node.value is None:
+        raise node.expected("true, false or a list of kinds")
+    try:
+        return kinds_in(item.text().strip().lower() for item in node.items())
+    except GoldenError as error:
+        raise node.problem(str(error)) from None
+
+
+def _expected_error(node: Node) -> str | None:
+    if (switch := read_switch(node)) is not None:
+        return "" if switch else None
+    try:
+        return re.compile(node.text()).pattern
+    except (re.error, RecursionError, OverflowError) as error:
+        raise node.problem(f"not a regular expression: {error}") from None
+
+
+def _api(node: Node) -> Params:
+    if not node.text().strip().startswith("aclnn"):
+        raise node.expected("an aclnn function, such as aclnnRmsNorm or aclnnRmsNorm(gamma=weight)")
+    return Params({"api": node.text().strip()})
+
+
 # These may be swept, like parameters.
 SETTINGS: dict[str, Callable[[Node], Any]] = {
     "seed": read_seed,
-    "accumulator": partial(Node.choice, what="accumulator", choices=("float32", "hf32", "float16")),
+    "accumulator": partial(Node.choice, what="accumulator", choices=("float32", "hf32", "float16", "bfloat16")),
+    "precision": partial(Node.choice, what="precision", choices=get_args(Precision)),
     "overflow": partial(Node.choice, what="overflow policy", choices=get_args(Overflow)),
     "subnormals": partial(Node.choice, what="subnormal policy", choices=get_args(Subnormals)),
 }
 
-# By the name of the `Case` field that each one fills.
+# Each fills the `Case` field of its name, or of the name in `RENAMED`.
 FIELDS: dict[str, Callable[[Node], Any]] = {
     "description": lambda node: "" if node.value is None else node.text(),
     "tags": _tags,
     "products": _products,
     "allow_trivial": Node.boolean,
+    "deterministic": Node.boolean,
+    "expect_error": _expected_error,
+    "stress": _stress,
+    "api": _api,
     **SETTINGS,
 }
+RENAMED = {"stress": "stress_kinds", "api": "call"}

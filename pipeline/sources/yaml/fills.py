@@ -18,8 +18,8 @@ _OPTIONS = {"normal": ("mean", "std"), "uniform": ("low", "high", "specials"), "
 def read_fill(name: str, node: Node, operator: Operator, folder: Path) -> Fill:
     targets, entries = _targets(name, node, operator), node.mapping()
     if "file" in entries:
-        _only(entries, "a file", ("file",))
-        return _file(entries["file"], targets, folder)
+        _only(entries, "a file", ("file", "key"))
+        return _file(entries["file"], entries["key"].text() if "key" in entries else None, targets, folder)
     if "dist" not in entries:
         _only(entries, "an input", ("dist", "file", *(key for keys in _OPTIONS.values() for key in keys)))
         raise node.problem("give `dist` (normal, uniform or constant) or `file`")
@@ -48,14 +48,14 @@ def _only(entries: dict[str, Node], what: str, keys: tuple[str, ...]) -> None:
             raise entry.problem(unknown(f"key of {what}", key, keys))
 
 
-def _file(node: Node, targets: list[Input], folder: Path) -> Fill:
+def _file(node: Node, key: str | None, targets: list[Input], folder: Path) -> Fill:
     path = folder / Path(node.text()).expanduser()
     try:
         for target in targets:
-            map_input(path, get_dtype(target.dtype), tuple(target.shape))
+            map_input(path, get_dtype(target.dtype), tuple(target.shape), key)
     except GoldenError as error:
         raise node.problem(str(error)) from None
-    return FromFile(path.absolute())
+    return FromFile(path.absolute(), key)
 
 
 def _normal(node: Node, dtype: DType) -> Fill:

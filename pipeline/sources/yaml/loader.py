@@ -2,27 +2,30 @@
 
 import dataclasses
 import pickle
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pipeline.core.errors import FieldError, GoldenError, unknown
 from pipeline.ops.operator import Operator
 from pipeline.ops.registry import Registry
+from pipeline.runtime.user_code import entered
 from pipeline.runtime.workers import describe
 from pipeline.sources import limits
+from pipeline.sources.alone import rows_alone
 from pipeline.sources.case import Case
+from pipeline.sources.explore import explore
 from pipeline.sources.yaml.document import Node, Problem, read_document
-from pipeline.sources.yaml.fields import FIELDS, SETTINGS, read_id, read_seed
+from pipeline.sources.yaml.exploring import Exploration, read_exploration
+from pipeline.sources.yaml.fields import FIELDS, RENAMED, SETTINGS, read_id, read_seed, read_switch
 from pipeline.sources.yaml.fills import read_fill
 from pipeline.sources.yaml.problems import Problems
-from pipeline.sources.yaml.sweep import combinations, count_combinations
+from pipeline.sources.yaml.sweep import combinations, count_combinations, suffix_of
 from pipeline.sources.yaml.tolerances import read_tolerances
 
 _MERGED_BY_KEY = ("params", "inputs", "sweep")
-_DEFAULT_KEYS = ("op", *_MERGED_BY_KEY, "tolerance", *FIELDS)
+_DEFAULT_KEYS = ("op", *_MERGED_BY_KEY, "tolerance", "explore", "batch_invariant", *FIELDS)
 
 
 def load_suite(path: Path | str, registry: Registry, seed: int | None = None) -> list[Case]:
@@ -44,6 +47,8 @@ class _Entry:
     inputs: dict[str, Node]
     sweep: dict[str, Node]
     tolerance: Node | None
+    exploration: Exploration | None
+    batch_invariant: Node | None
     fields: dict[str, Any]
     count: int
 
@@ -51,7 +56,6 @@ class _Entry:
 class _Loader:
     def __init__(self, path: Path, registry: Registry, seed: int | None) -> None:
         self._path, self._registry = path, registry
-        self._files = cache(registry.files)
         self._forced = {} if seed is None else {"seed": seed}
         self.problems = Problems(path)
 
@@ -102,6 +106,7 @@ class _Loader:
         # A value that the case itself states is not swept away by the defaults.
         sweep = {key: axis for key, axis in base["sweep"].items() if key not in mine["params"] and key not in own}
         sweep |= mine["sweep"]
+        exploration = read_exploration(merged["explore"]) if "explore" in merged else None
         return _Entry(
             id=case_id,
             line=node.line,
@@ -110,8 +115,10 @@ class _Loader:
             inputs=base["inputs"] | mine["inputs"],
             sweep=sweep,
             tolerance=merged.get("tolerance"),
+            exploration=exploration,
+            batch_invariant=merged.get("batch_invariant"),
             fields=shared | own | {"tags": tuple(dict.fromkeys(shared.get("tags", ()) + own.get("tags", ())))},
-            count=count_combinations(sweep),
+            count=count_combinations(sweep) * (exploration.count if exploration else 1),
         )
 
     def _known(self, node: Node, keys: Collection[str]) -> dict[str, Node]:
@@ -124,8 +131,10 @@ class _Loader:
                 self.problems.add(node.problem(unknown(what, key, valid)))
 
     def _fields(self, nodes: dict[str, Node]) -> dict[str, Any]:
+        before = self.problems.count
         read = {key: self.problems.attempt(FIELDS[key], node) for key, node in nodes.items() if key in FIELDS}
-        return {key: value for key, value in read.items() if value is not None}
+        whole = self.problems.count == before  # else None stands for a problem
+        return {RENAMED.get(key, key): value for key, value in read.items() if whole or value is not None}
 
     def _expand(self, entry: _Entry, cases: dict[str, Case]) -> None:
         op = entry.op.text()
@@ -136,23 +145,68 @@ class _Loader:
         before = self.problems.count
         self._refuse_unknown(entry.params, "parameter", names)
         self._refuse_unknown(entry.sweep, "parameter", [*names, *SETTINGS])
+        self._refuse_unknown(entry.exploration.params if entry.exploration else {}, "parameter", names)
         if self.problems.count > before:
             return
         fixed = {key: node.plain() for key, node in entry.params.items()}
         suffixes: set[str] = set()
         for suffix, swept in combinations(entry.sweep):
             self.problems.case = case_id = entry.id + suffix
-            if len(case_id) > limits.MAX_ID_LENGTH:
-                raise Problem(entry.line, "sweep", f"makes an id past the limit of {limits.MAX_ID_LENGTH:,} characters")
             if suffix in suffixes:
                 raise Problem(entry.line, "sweep", "two combinations give this id; is a value listed twice?")
-            if case_id in cases:
-                raise Problem(entry.line, "id", f"already used at {cases[case_id].origin}")
             suffixes.add(suffix)
             params = {key: node for key, node in swept.items() if key in names}
             settings = self._fields({key: node for key, node in swept.items() if key not in names})
-            if operator := self.problems.attempt(self._operator, entry, fixed, params):
-                cases[case_id] = self._case(case_id, entry, operator, settings)
+            if entry.exploration:
+                made = list(self._explored(case_id, entry, fixed, params, settings))
+            else:
+                operator = self.problems.attempt(self._operator, entry, fixed, params)
+                made = [self._case(case_id, entry, operator, settings)] if operator else []
+            for case in (each for batch in made for each in (batch, *self._rows(batch, entry.batch_invariant))):
+                if len(case.id) > limits.MAX_ID_LENGTH:
+                    raise Problem(
+                        entry.line, "sweep", f"makes an id past the limit of {limits.MAX_ID_LENGTH:,} characters"
+                    )
+                if case.id in cases:
+                    raise Problem(entry.line, "id", f"already used at {cases[case.id].origin}")
+                cases[case.id] = case
+
+    def _explored(
+        self, case_id: str, entry: _Entry, fixed: dict[str, Any], swept: dict[str, Node], settings: dict[str, Any]
+    ) -> Iterator[Case]:
+        exploration = entry.exploration
+        assert exploration
+        refusal = f"none fits into {exploration.budget:,} bytes"
+
+        def size(params: dict[str, Any]) -> int | None:
+            nonlocal refusal
+            try:
+                operator = self._operator(entry, fixed | params, swept)
+            except Problem as problem:
+                refusal = f"the operator refuses them all, as with {problem.field}: {problem.problem}"
+                return None
+            return operator.input_bytes() + operator.golden_bytes()
+
+        for name in exploration.params.keys() & swept.keys():
+            raise exploration.params[name].problem("is in `sweep` too")
+        seed = (entry.fields | settings | self._forced).get("seed", 0)
+        count, budget = exploration.count, exploration.budget
+        if not (drawn := list(explore(exploration.spans, size, count=count, budget=budget, seed=f"{seed}:{case_id}"))):
+            raise exploration.node.problem(f"no case can be drawn: {refusal}")
+        few = f"{self._path}:{exploration.node.line}: case {case_id!r}: explore found {len(drawn)} cases, not {count}"
+        settings = settings | {"explored": exploration.spans, "warnings": (few,) * (len(drawn) < count)}
+        for params in drawn:
+            yield self._case(case_id + suffix_of(params), entry, self._operator(entry, fixed | params, swept), settings)
+
+    def _rows(self, batch: Case, node: Node | None) -> list[Case]:
+        if node is None or (switch := read_switch(node)) is False or batch.expect_error is not None:
+            return []
+        try:
+            return rows_alone(batch, None if switch else node.text().strip())
+        except Problem:
+            raise
+        except Exception as error:
+            raise node.problem(describe(error)) from None
 
     def _operator(self, entry: _Entry, fixed: dict[str, Any], swept: dict[str, Node]) -> Operator:
         try:
@@ -165,8 +219,9 @@ class _Loader:
             raise Problem(entry.line, "params", describe(error)) from None
         try:
             limits.check_tensors(operator)
-            if self._files(entry.op.text()):  # all that `gen` asks of a user's code outside a worker
-                pickle.dumps((operator, operator.cost(), operator.golden_bytes(), operator.params().to_json()))
+            if self._registry.files(entry.op.text()):  # all that `gen` asks of a user's code outside a worker
+                with entered(type(operator)):
+                    pickle.dumps((operator, operator.cost(), operator.golden_bytes(), operator.params().to_json()))
         except FieldError as error:
             raise Problem(entry.line, f"inputs.{error.field}", error.problem) from None
         except Exception as error:
@@ -184,12 +239,12 @@ class _Loader:
             id=case_id,
             op=op,
             operator=operator,
-            owner=self._registry.owner(op),
+            owner="api" if "call" in stated else self._registry.owner(op),
             origin=f"{self._path}:{entry.line}",
             fills={name: fill for name, fill in fills.items() if fill},
             tolerance=tolerance,
             output_tolerances=per_output,
-            plugin_files=self._files(op),
+            plugin_files=self._registry.files(op)[:1],
             **stated,
         )
 

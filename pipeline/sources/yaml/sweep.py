@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from pipeline.sources.limits import MAX_SWEEP
 from pipeline.sources.yaml.document import Node
@@ -26,6 +27,21 @@ def combinations(sweep: dict[str, Node]) -> Iterator[tuple[str, dict[str, Node]]
     axes = [[(f".{_safe(key)}={_label(value)}", value) for value in node.items()] for key, node in sweep.items()]
     for chosen in itertools.product(*axes):
         yield "".join([label for label, _ in chosen]), dict(zip(sweep, [value for _, value in chosen], strict=True))
+
+
+def suffix_of(params: dict[str, Any]) -> str:
+    """As if these values had been typed into a sweep."""
+    return "".join(f".{_safe(key)}={_label(_as_node(value))}" for key, value in params.items())
+
+
+def _as_node(value: Any) -> Node:
+    if isinstance(value, list):
+        node = Node([_as_node(member) for member in value], 0, "")
+        node.depth = 1 + max((member.depth for member in node.items()), default=0)
+        return node
+    if isinstance(value, dict):
+        return Node({key: _as_node(member) for key, member in value.items()}, 0, "")
+    return Node(None if value is None else str(value), 0, "")
 
 
 def _label(node: Node) -> str:

@@ -16,10 +16,9 @@ from pipeline.runtime.cluster.mirror import Files, Shipper, at_home, mirrored, p
 from pipeline.runtime.reads import Reads
 from pipeline.runtime.workers import Worker, WorkerFailure, describe
 from pipeline.sources.case import Case
-from pipeline.stages.generate.golden import failure
-from pipeline.stages.generate.local import ONE_THREAD, WORKING_COPIES, compute_ours, compute_users, packed
+from pipeline.stages.generate.local import ONE_THREAD, WORKING_COPIES, compute_ours, compute_users, lost, packed
 from pipeline.stages.generate.recipe import input_files
-from pipeline.stages.generate.stage import Deliver, Made
+from pipeline.stages.generate.stage import Computed, Deliver
 
 # A task is worth its round trip, and small enough to spread the work and to lose little with a node.
 _BATCH_COST, _BATCH_BYTES, _BATCH_CASES = 1e9, 64 << 20, 100
@@ -77,19 +76,19 @@ def _batches(cases: Sequence[Case], most: int) -> Iterator[list[Case]]:
     return iter(sorted(batches, key=lambda batch: -batch[0].cost))
 
 
-def _records(finished: Any, batch: list[Case]) -> list[Made]:
+def _records(finished: Any, batch: list[Case]) -> list[Computed]:
     try:
-        results: list[Made | str] = ray.get(finished)
+        results: list[Computed | str] = ray.get(finished)
     except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError) as error:
         results = [f"it ended every Ray worker that tried it: {describe(error)}"] * len(batch)
     pairs = zip(batch, results, strict=True)
-    return [(failure(case, result), Reads()) if isinstance(result, str) else result for case, result in pairs]
+    return [lost(case, result) if isinstance(result, str) else result for case, result in pairs]
 
 
-def _compute_batch(files: Files, users: bool, cases: list[bytes], timeout: float | None) -> list[Made | str]:
+def _compute_batch(files: Files, users: bool, cases: list[bytes], timeout: float | None) -> list[Computed | str]:
     """On a node, on one core. A cause stands in for a case whose plugin crashed or hung."""
 
-    def isolated(worker: Worker, case: bytes) -> Made | str:
+    def isolated(worker: Worker, case: bytes) -> Computed | str:
         try:
             record, reads = worker.call(compute_users, case, timeout=timeout)
             return record, Reads({(kind, at_home(name)): was for (kind, name), was in reads.items()})

@@ -10,7 +10,7 @@ import numpy as np
 from pipeline.core.dtypes import Array, DType, cast, get_dtype
 from pipeline.core.parallel import parallel_map, ranges
 from pipeline.core.tensors import Tensor
-from pipeline.ops.inputs import Constant, FromFile, Input, Normal, Uniform
+from pipeline.ops.inputs import Constant, FromFile, Given, Input, Normal, Uniform
 from pipeline.stages.generate.distributions import sampler, word_type
 from pipeline.store.raw.mapping import map_input
 
@@ -23,9 +23,11 @@ _thread = threading.local()
 
 def draw(seed: int, case_id: str, name: str, wanted: Input) -> Tensor:
     dtype, fill = get_dtype(wanted.dtype), wanted.fill
+    if isinstance(fill, Given):
+        return fill.tensor
     bits = np.empty(tuple(wanted.shape) + (2,) * dtype.paired, dtype.storage)
     if isinstance(fill, FromFile):
-        bits[...] = map_input(fill.path, dtype, tuple(wanted.shape))
+        bits[...] = map_input(fill.path, dtype, tuple(wanted.shape), fill.key)
     elif isinstance(fill, Constant):
         bits[...] = _scalar(fill.value, dtype)
     else:

@@ -4,23 +4,22 @@ import pickle
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
 from pipeline.core.parallel import cores, run_together, single_threaded
-from pipeline.ops import plugins
+from pipeline.ops.plugins import as_operator
 from pipeline.runtime import user_code
 from pipeline.runtime.reads import Reads
 from pipeline.runtime.workers import Worker, WorkerFailure
 from pipeline.sources.case import Case
 from pipeline.stages.generate.golden import compute, failure
-from pipeline.stages.generate.stage import Deliver, Made
+from pipeline.stages.generate.stage import Computed, Deliver
 
-Compute = Callable[[Case], Made]
+Compute = Callable[[Case], Computed]
 
 _TINY_COST = 3e6  # below this the interpreter does most of the work, and threads would only fight over its lock
 _LARGE_COST = 3e10  # about a second on one core; Ctrl-C waits for the cases that run side by side
@@ -31,12 +30,11 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 @dataclass(frozen=True, kw_only=True)
 class Local:
     memory: int  # bytes, for the cases in progress together
-    plugins: tuple[Path, ...] = ()
     timeout: float | None = None  # for each case of a plugin
 
     def __call__(self, cases: Sequence[Case], deliver: Deliver) -> None:
-        self._in_this_process([case for case in cases if case.error or not case.plugin_files], deliver)
-        self._in_workers([case for case in cases if case.plugin_files and not case.error], deliver)
+        self._in_this_process([case for case in cases if not runs_users_code(case)], deliver)
+        self._in_workers([case for case in cases if runs_users_code(case)], deliver)
 
     def _in_this_process(self, cases: list[Case], deliver: Deliver) -> None:
         large, medium = self._split([case for case in cases if case.cost > _TINY_COST])
@@ -89,36 +87,45 @@ class Local:
         with ExitStack() as opened:
             yield [opened.enter_context(Worker(ONE_THREAD if count > 1 else None)) for _ in range(count)]
 
-    def _isolated(self, worker: Worker, case: Case, *, alone: bool) -> Made:
+    def _isolated(self, worker: Worker, case: Case, *, alone: bool) -> Computed:
         function = compute_users if alone else _compute_on_one_core
         try:
             return worker.call(function, packed(case), timeout=self.timeout)
         except WorkerFailure as error:
-            return failure(case, str(error)), Reads()
+            return lost(case, str(error))
 
 
-def compute_ours(case: Case) -> Made:
+def runs_users_code(case: Case) -> bool:
+    return bool(case.plugin_files and not case.error and not case.left_out)
+
+
+def lost(case: Case, cause: str) -> Computed:
+    return failure(case, cause), Reads({("unseen", "the process ended"): ""})
+
+
+def compute_ours(case: Case) -> Computed:
     return compute(case), Reads()
 
 
 def packed(case: Case, dumps: Callable[[object], bytes] = pickle.dumps) -> bytes:
     """For another process, where a plugin must be loaded before its operator can be unpickled."""
-    file = user_code.home(type(case.operator))
-    with user_code.entered(type(case.operator)):
-        return dumps((file and file.path, dumps(case)))
+    kind = type(case.operator)
+    source = file.source if (file := user_code.home(kind)) else kind.__module__
+    with user_code.entered(kind):
+        return dumps((None if kind.__module__.startswith("pipeline.") else source, dumps(case)))
 
 
-def compute_users(packed: bytes) -> Made:
-    path, pickled = pickle.loads(packed)
-    with user_code.using() as used, ExitStack() as inside:
-        if path:
-            plugins.load(path)
-            inside.enter_context(user_code.load(path).entered())
-        record = compute(pickle.loads(pickled))
-    return record, Reads({read: was for file in used for read, was in file.reads().items()})
+def compute_users(packed: bytes) -> Computed:
+    source, pickled = pickle.loads(packed)
+    with user_code.recording() as reads, user_code.load(source).entered() if source else nullcontext():
+        case: Case = pickle.loads(pickled)
+        if source:
+            as_operator(type(case.operator))
+        record = compute(case)
+    return record, reads
 
 
-def _compute_on_one_core(packed: bytes) -> Made:
+def _compute_on_one_core(packed: bytes) -> Computed:
     with single_threaded():
         return compute_users(packed)
 

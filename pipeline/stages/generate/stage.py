@@ -1,27 +1,28 @@
 """Write a golden file: reuse what is still right, and have the rest computed."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from pipeline.core.errors import GoldenError
-from pipeline.core.records import GoldenCase, Header
+from pipeline.core.records import GoldenCase, Header, Plan
 from pipeline.runtime.progress import progress
 from pipeline.runtime.reads import Reads
 from pipeline.sources.case import Case
-from pipeline.stages.generate.golden import as_record
+from pipeline.stages.generate.golden import as_record, failure, leave_out
 from pipeline.stages.generate.recipe import Recipe
 from pipeline.stages.generate.resources import require_disk
 from pipeline.store import GOLDEN, Writer
 
 _CASE_OVERHEAD = 5000  # about the bytes of a case's HDF5 structures, manifest entry and journal record
 
-Made = tuple[GoldenCase, Reads]  # a record, and what the user's code read to make it
-Deliver = Callable[[Made], None]
-# Computes the cases anywhere and in any order, and hands over each one's record once, from any thread.
+Computed = tuple[GoldenCase, Reads]  # a record, and what the user's code read to make it
+Deliver = Callable[[Computed], None]
+# Computes the cases anywhere and in any order, and hands over each one once, from any thread.
 Computer = Callable[[Sequence[Case], Deliver], None]
 
 
@@ -30,12 +31,27 @@ class Generated:
     """What `gen` did. Cases are named by id, in the suites' order."""
 
     path: Path
-    sizes: dict[str, int]  # every selected case, and the bytes of its tensors
+    sizes: dict[str, int]  # every selected case that is not left out, and the bytes of its tensors
     reused: tuple[str, ...] = ()
     failed: dict[str, str] = field(default_factory=dict)  # the cause, which is stored in place of the golden
     trivial: tuple[str, ...] = ()  # a kernel that does nothing would pass, so they will be `inconclusive`
+    left_out: dict[str, str] = field(default_factory=dict)  # cases made from cases, and why they do not apply
+    warnings: tuple[str, ...] = ()
+    too_large: int = 0  # how many cases a limit on size left out
     seed: int | None = None  # the one that replaced the suites' own
     dry_run: bool = False  # nothing was written, and the sizes are estimates
+
+
+def estimate(cases: Sequence[Case], path: Path) -> Generated:
+    """A dry run."""
+    return Generated(
+        path=path,
+        sizes={case.id: case.nbytes for case in cases if not case.left_out},
+        failed={case.id: case.error for case in cases if case.error},
+        left_out={case.id: case.left_out for case in cases if case.left_out},
+        warnings=_warnings(cases),
+        dry_run=True,
+    )
 
 
 def generate(
@@ -48,62 +64,144 @@ def generate(
     may_drop: bool,
     reuse: bool,
     compress: bool,
+    others: Sequence[Case] | None = None,
 ) -> Generated:
-    """`may_drop` lets the file lose cases that it holds and that are not among these."""
+    """`may_drop` lets the file lose cases that it holds and that are not among these.
+
+    With `others`, all of the suites' cases, it keeps them instead, and marks those that are no longer today's.
+    """
     recipes = {case.id: Recipe(case) for case in cases}
-    reading = {
-        *map(Path, header.provenance.sources),
-        *(source for recipe in recipes.values() for source in recipe.sources),
-    }
-    sizes: dict[str, int] = {}
-    failed: dict[str, str] = {}
-    trivial: set[str] = set()
-    counting = threading.Lock()
-
-    def store(made: Made) -> None:
-        record, reads = made
-        writer.add(replace(record, recipe="" if record.error else recipes[record.id].text(reads), reads=tuple(reads)))
-        sizes[record.id] = sum(tensor.nbytes for tensor in record.tensors().values())
-        if record.error:
-            failed[record.id] = record.error
-        elif is_trivial(record):
-            trivial.add(record.id)
-        with counting:
-            advance()
-
+    reading = {*map(Path, header.provenance.sources), *(path for each in recipes.values() for path in each.sources)}
     with Writer(path, GOLDEN, reading=reading, compress=compress) as writer, progress("gen", len(cases)) as advance:
-        if not may_drop:
+        existing = writer.existing()
+        held = existing.cases if existing and others is not None else {}
+        kept = [record for record in held.values() if record.id not in recipes]
+        if others is not None:
+            writer.limit_to(recipes)
+        elif not may_drop:
             writer.refuse_to_drop(recipes)
-        earlier = [run.cases for run in (writer.existing(), *writer.interrupted()) if run] if reuse else []
+        runs = [run for run in (existing, *writer.interrupted()) if run and reuse]
+        earlier = [run.cases | {record.id: record for record in run.header.plan.left_out} for run in runs]
         # Compression starts from a plain copy.
-        require_disk(path, sum(case.nbytes + _CASE_OVERHEAD for case in cases) * (2 if compress else 1))
+        needed = sum(case.nbytes + _CASE_OVERHEAD for case in cases) + sum(map(_nbytes, kept))
+        require_disk(path, needed * (2 if compress else 1))
         writer.begin(header)
-        reused = {case.id: None for case in cases if _reuse(case, recipes[case.id], earlier, store)}
-        computer([case for case in cases if case.id not in reused], store)
-        writer.commit()
+        run = _Run(cases, recipes, writer, is_trivial, advance)
+        reused = {case.id: None for case in cases if run.reuse(case, earlier)}
+        computer([case for case in cases if case.id not in reused], run.store)
+        run.require_one_of_each_exploration()
+        run.keep(kept, others or ())
+        order = [name for name in dict.fromkeys([*held, *recipes]) if name not in run.left_out]
+        left_out = [run.left_out[name] for name in recipes if name in run.left_out]
+        plan = Plan(cases=()) if kept else header.plan
+        writer.commit(replace(header, plan=replace(plan, cases=tuple(order), left_out=tuple(left_out))))
     return Generated(
         path=path,
-        sizes={name: sizes[name] for name in recipes},
-        reused=tuple(reused),
-        failed={name: failed[name] for name in recipes if name in failed},
-        trivial=tuple(name for name in recipes if name in trivial),
+        sizes={name: run.sizes[name] for name in recipes if name in run.sizes},
+        reused=tuple(name for name in reused if name in run.sizes),
+        failed={name: run.failed[name] for name in recipes if name in run.failed},
+        trivial=tuple(name for name in recipes if name in run.trivial),
+        left_out={record.id: record.left_out for record in left_out},
+        warnings=_warnings(cases),
     )
 
 
-def _reuse(case: Case, recipe: Recipe, earlier: list[dict[str, GoldenCase]], store: Deliver) -> bool:
-    for run in [] if case.error else earlier:
-        if (stored := run.get(case.id)) and _is_whole(stored) and recipe.matches(stored):
+class _Run:
+    """Takes each case's record to the file, and notes what became of it."""
+
+    def __init__(
+        self,
+        cases: Sequence[Case],
+        recipes: dict[str, Recipe],
+        writer: Writer[GoldenCase],
+        is_trivial: Callable[[GoldenCase], bool],
+        advance: Callable[[], object],
+    ) -> None:
+        self._cases, self._recipes, self._writer = {case.id: case for case in cases}, recipes, writer
+        self._is_trivial, self._advance, self._counting = is_trivial, advance, threading.Lock()
+        self._today = cache(Reads.now)
+        self.sizes: dict[str, int] = {}
+        self.failed: dict[str, str] = {}
+        self.left_out: dict[str, GoldenCase] = {}
+        self.trivial: set[str] = set()
+
+    def store(self, computed: Computed) -> None:
+        record, reads = computed
+        case = self._cases[record.id]
+        if record.outputs and record.expect_error is None and self._is_trivial(record):
+            if case.optional:
+                record = leave_out(case, "it is weak: a wrong kernel would pass")
+            else:
+                self.trivial.add(case.id)
+        recipe = "" if record.error or case.left_out else self._recipes[case.id].text(reads)
+        record = replace(record, recipe=recipe, reads=tuple(reads))
+        if record.left_out:
+            self.left_out[case.id] = record
+        else:
+            self._add(record)
+        with self._counting:
+            self._advance()
+
+    def reuse(self, case: Case, earlier: list[dict[str, GoldenCase]]) -> bool:
+        for stored in (run[case.id] for run in earlier if case.id in run and not case.error and not case.left_out):
+            if not _is_whole(stored) or not self._recipes[case.id].matches(stored, reads := self._today(stored.reads)):
+                continue
             try:
-                record = as_record(case, stored.inputs, stored.outputs)
+                record = (
+                    stored if stored.left_out else as_record(case, stored.inputs, stored.outputs, stored.earlier_inputs)
+                )
                 for tensor in record.tensors().values():
                     tensor.data.verify()
             except GoldenError:  # damaged, or given a tolerance for an output that it lacks
                 continue
-            store((record, Reads.now(stored.reads)))
+            self.store((record, reads))
             return True
-    return False
+        return False
+
+    def require_one_of_each_exploration(self) -> None:
+        """An `explore` whose reference is broken, or whose tolerance hides everything, must not vanish."""
+        groups: dict[str, list[Case]] = {}
+        for case in self._cases.values():
+            if case.explored and not case.base:
+                groups.setdefault(case.origin, []).append(case)
+        for first, *rest in groups.values():
+            if all(case.id in self.left_out for case in (first, *rest)):
+                self._add(failure(first, f"no explored case is left: {self.left_out.pop(first.id).left_out}"))
+
+    def keep(self, records: Iterable[GoldenCase], cases: Sequence[Case]) -> None:
+        today = {case.id: case for case in cases}
+        for record in records:
+            case = today.get(record.id)
+            try:
+                if case and Recipe(case).matches(record, self._today(record.reads)):
+                    fresh = as_record(case, record.inputs, record.outputs, record.earlier_inputs)
+                    self._writer.add(replace(fresh, recipe=record.recipe, reads=record.reads))
+                else:
+                    self._writer.add(
+                        replace(record, stale="the case or its reference may have changed since it was made")
+                    )
+            except GoldenError as error:
+                self._writer.add(replace(record, inputs={}, earlier_inputs={}, outputs={}, recipe="", error=str(error)))
+
+    def _add(self, record: GoldenCase) -> None:
+        self._writer.add(record)
+        self.sizes[record.id] = _nbytes(record)
+        if record.error:
+            self.failed[record.id] = record.error
+
+
+def _nbytes(record: GoldenCase) -> int:
+    return sum(tensor.nbytes for tensor in record.tensors().values())
 
 
 def _is_whole(stored: GoldenCase) -> bool:
     """A file of inputs only keeps the recipes too."""
-    return bool(stored.outputs) and all(output.expected for output in stored.outputs.values())
+    return (
+        bool(stored.left_out)
+        or stored.expect_error is not None
+        or any(each.expected for each in stored.outputs.values())
+    )
+
+
+def _warnings(cases: Sequence[Case]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(warning for case in cases for warning in case.warnings))

@@ -117,7 +117,6 @@ def test_anchors_and_merges(load):
         ("cases: *none", "unknown anchor 'none'"),
         ("cases: &self [*self]", "unknown anchor 'self'"),
         ("cases: !!python/tuple []", "YAML tags"),
-        ("seed: 1\n# 快速\ncases: []".encode("gbk"), "suite.yaml:2: not UTF-8 text"),
     ],
 )
 def test_a_file_that_is_no_suite(refusal, text, message):

@@ -68,7 +68,7 @@ def test_a_plugin_is_reused_until_it_or_a_sibling_changes_and_an_error_never(pro
     assert project.gen(plugins=plugin).reused == ("a", "fft")
     (project.folder / "scale_factor.py").write_text("FACTOR = 0.5")
     assert project.gen(plugins=plugin).reused == ("fft",)
-    plugin.write_text(PLUGIN + "\n")
+    plugin.write_text(PLUGIN.replace("x * FACTOR", "FACTOR * x"))
     assert project.gen(plugins=plugin).reused == ("fft",)
 
 

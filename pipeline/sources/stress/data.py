@@ -1,0 +1,244 @@
+"""Other values for a case's inputs, inside the ranges that it declares.
+
+Only selections, sums and powers of two are used, so that every machine gets the same bits.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+import numpy as np
+
+from pipeline.core.dtypes import Array, DType, cast, decode, get_dtype
+from pipeline.core.stress import KINDS
+from pipeline.core.tensors import Tensor
+from pipeline.ops.inputs import Given, Input, Normal, Uniform
+
+Limits = tuple[float, float]
+# Changes a copy of an input in place. It has one axis at least, and complex parts lie side by side along the last.
+Variation = Callable[[Array, DType, Limits], None]
+
+_GROWING = ("large", "offset", "negative", "outliers")
+_NEAR_ZERO = ("tiny", "zeros", "subnormals")
+
+
+def targets(kind: str, wanted: Mapping[str, Input]) -> dict[str, Input]:
+    """The inputs that this kind may change."""
+    group = KINDS[kind].group
+    present = {name: each for name, each in wanted.items() if math.prod(each.shape)}
+    if group in ("layout", "poison") and kind != "broadcast":
+        plain = {name: each for name, each in present.items() if each.shape and not each.view and each.format == "ND"}
+        return {
+            name: each
+            for name, each in plain.items()
+            if group == "layout" or (get_dtype(each.dtype).real.bits >= 16 and get_dtype(each.dtype).inexact)
+        }
+    free = {name: (each, limits) for name, each in present.items() if (limits := _limits(each))}
+    if group != "state":
+        role = "values" if kind == "broadcast" else "indices" if kind == "huge" else group
+        free = {name: pair for name, pair in free.items() if role in _roles(*pair)}
+    if kind in _NEAR_ZERO:
+        free = {name: (each, (low, high)) for name, (each, (low, high)) in free.items() if low <= 0 <= high}
+    if kind == "negative":
+        free = {name: (each, limits) for name, (each, limits) in free.items() if limits[0] < 0}
+    if kind in (*_GROWING, "broadcast") and (
+        kind == "broadcast" or any(len(each.shape) > 1 for each, _ in free.values())
+    ):
+        free = {name: pair for name, pair in free.items() if len(pair[0].shape) > 1}  # not a bias or a gain
+    return {name: each for name, (each, _) in free.items()}
+
+
+def variations(kind: str, wanted: Mapping[str, Input], drawn: Mapping[str, Tensor]) -> Iterator[dict[str, Tensor]]:
+    """The drawn inputs changed, the harshest way first: all of them, and then only the first."""
+    chosen = targets(kind, wanted)
+    for names in ([*chosen], [*chosen][:1])[: len(chosen)]:
+        for variation in _VARIATIONS[kind]:
+            changed = {name: _varied(drawn[name], chosen[name], variation) for name in names}
+            if any(tensor.data.digest != drawn[name].data.digest for name, tensor in changed.items()):
+                yield {**drawn, **changed}
+
+
+def _roles(wanted: Input, limits: Limits) -> tuple[str, ...]:
+    dtype = get_dtype(wanted.dtype)
+    if dtype.inexact:
+        return ("values",)
+    return ("masks", "indices")[: 1 + (dtype.kind != "bool")] if limits == (0, 1) else ("indices",)
+
+
+def _limits(wanted: Input) -> Limits | None:
+    """What the case declares of an input's values; None if they must stay as they are."""
+    dtype = get_dtype(wanted.dtype).real
+    match wanted.fill:
+        case Uniform(low, high):
+            low, high = sorted((low, high))
+        case Normal(mean, std) if dtype.kind == "bool":
+            low, high = (0, 1) if abs(mean) < 4 * std else (0, 0)
+        case Normal(mean, std) if abs(mean) >= 4 * std or not dtype.inexact:  # such as a variance, or a count
+            low, high = mean - 3 * std, mean + 3 * std
+        case Normal():
+            low, high = -math.inf, math.inf
+        case Given(tensor):
+            low, high = _observed(_parts(tensor), dtype)
+        case _:
+            return None
+    low, high = max(low, dtype.min), min(high, dtype.max)
+    if not low < high:
+        return None
+    low, high = (low, high) if dtype.inexact else (math.ceil(low), math.floor(high))
+    return (low, high) if low < high else None
+
+
+def _observed(values: Array, dtype: DType) -> Limits:
+    """A caller's floats keep their sign, if they have only one. Two values, or an infinity, make a mask."""
+    low, high = values.min().item(), values.max().item()
+    if not dtype.inexact:
+        return (0, 1) if dtype.kind == "bool" else (low, high)
+    if not math.isfinite(high - low) or ((values == low) | (values == high)).all():
+        return 0, 0
+    return (low / 4 if low >= 0 else -math.inf), (high / 4 if high <= 0 else math.inf)
+
+
+def _parts(tensor: Tensor) -> Array:
+    bits = np.atleast_1d(tensor.storage())
+    if tensor.dtype.part:
+        bits = bits.reshape(-1).view(tensor.dtype.part.storage).reshape(*tensor.shape[:-1], -1)
+    return decode(bits, tensor.dtype.real)
+
+
+def _varied(tensor: Tensor, wanted: Input, variation: Variation) -> Tensor:
+    dtype, limits, before = tensor.dtype.real, _limits(wanted), _parts(tensor)
+    assert limits
+    values = before.copy()
+    variation(values, dtype, limits)
+    if dtype.inexact:  # a case's own special values stay
+        values = np.where(np.isfinite(before) & (values != before), np.clip(values, *limits), before)
+    bits = cast(values, dtype).reshape(-1).view(tensor.dtype.storage)
+    return Tensor.from_bits(bits.reshape(tensor.bits_shape), tensor.dtype, tensor.view)
+
+
+def _rows(values: Array) -> Array:
+    return values.reshape(-1, values.shape[-1])
+
+
+def _part(values: Array, number: int, count: int) -> Array:
+    """One of `count` runs of the first axis that is longer than 1. Only the first is sure not to be empty."""
+    values = np.atleast_1d(values.squeeze())
+    return values[-(-len(values) * number // count) : -(-len(values) * (number + 1) // count)]
+
+
+def _large(factor: int, values: Array, dtype: DType, limits: Limits) -> None:
+    """The last third stays mild, so that the case can never be weak as a whole."""
+    _part(values, 0, 3)[...] *= factor
+    _part(values, 1, 3)[...] *= max(factor // 4, 2)
+
+
+def _tiny(power: int, values: Array, dtype: DType, limits: Limits) -> None:
+    """Variances around the usual epsilons of 1e-5 and 1e-6, and then far below, as far as the dtype is normal."""
+    values *= 2.0**-power
+    _part(values, 1, 2)[...] *= 2.0 ** -min(power + 4, max(-dtype.min_exponent - power - 3, 0))
+
+
+def _shifted(sign: int, power: int, values: Array, dtype: DType, limits: Limits) -> None:
+    """By 2^power times their spread, or as far as the dtype still tells them apart. A range has them at its end."""
+    distance, end = 2.0 ** min(power, max(dtype.precision - 3, 2)), limits[sign > 0]
+    size = 2.0 ** math.frexp(float(np.abs(values[np.isfinite(values)]).max(initial=0)) / 4)[1] / 2
+    if abs(end) >= 2 * distance * size:
+        values += sign * max(distance, 8) * size
+    else:
+        values[...] = end - sign * np.abs(values - end) / distance * 4
+
+
+def _outliers(factor: int, values: Array, dtype: DType, limits: Limits) -> None:
+    """A few channels, among them the last. Inside a range it is the others that shrink."""
+    width = values.shape[-1]
+    if limits[1] < dtype.max and limits[0] <= 0:
+        values /= factor
+    values[..., sorted({width // 3, width - 1})] *= factor
+
+
+def _zeros(reach: int, values: Array, dtype: DType, limits: Limits) -> None:
+    rows = _rows(values)
+    rows[len(rows) // 2 :: 3, : min(256, rows.shape[1] // 2)] = 0
+    if reach > 0 and len(rows) > 1:
+        rows[0] = rows[-1 if len(rows) > 3 else 0] = 0
+    if reach > 1 and values.ndim > 1 and len(values) > 1:
+        values[: max(len(values) // 4, 1)] = 0
+        if rows.shape[1] > 2:
+            rows[:, -2] = 0
+
+
+def _equal(constant: bool, values: Array, dtype: DType, limits: Limits) -> None:
+    """Few distinct values, whose sums are exact; a part of the tensor holds only one."""
+    step = 2.0 ** math.frexp(float(np.abs(values[np.isfinite(values)]).max(initial=0)) / 16)[1]
+    values[...] = np.rint(values / step) * step
+    if constant and len(_rows(values)) > 1:
+        part = _part(values, 0, 3)
+        part[...] = part.flat[np.abs(part).argmax()]
+
+
+def _subnormals(values: Array, dtype: DType, limits: Limits) -> None:
+    """Among ordinary values: a float32 kernel may well overflow on the reciprocal of a row of them."""
+    some = _rows(values)[:, 1::3]
+    some *= 2.0 ** -(math.frexp(float(np.abs(some[np.isfinite(some)]).max(initial=0)))[1])
+    some *= 2.0**dtype.min_exponent
+
+
+def _empty_rows(settings: tuple[int, ...], values: Array, dtype: DType, limits: Limits) -> None:
+    """Nothing tells whether a set element is kept or dropped, so there are rows of both."""
+    rows = _rows(values)
+    for place, setting in enumerate(settings[: len(rows)]):
+        rows[place::5] = setting
+
+
+def _masked_tiles(values: Array, dtype: DType, limits: Limits) -> None:
+    """All but the last few elements, or all but the first few, again in both senses."""
+    rows = _rows(values)
+    for place, (part, setting) in enumerate(((rows, 0), (rows, 1), (rows[:, ::-1], 0), (rows[:, ::-1], 1))):
+        part[place::5, : -max(rows.shape[1] // 8, 1)] = setting
+        part[place::5, -1] = 1 - setting
+
+
+def _all(setting: int, values: Array, dtype: DType, limits: Limits) -> None:
+    values[...] = setting
+
+
+def _ends(ends: tuple[int, ...], values: Array, dtype: DType, limits: Limits) -> None:
+    """Scattered, at both ends of the tensor, and in whole rows, where sums of them are largest."""
+    flat, rows = values.reshape(-1), _rows(values)
+    for place, end in enumerate(ends):
+        flat[place + 1 :: 5] = flat[-place] = limits[end]
+        if len(rows) > 3:
+            rows[place + 1] = limits[end]
+
+
+def _repeated(share: int, values: Array, dtype: DType, limits: Limits) -> None:
+    flat = values.reshape(-1)
+    flat[: -(-flat.size * share // 8)] = flat[flat.size // 2]
+
+
+def _broadcast(values: Array, dtype: DType, limits: Limits) -> None:
+    values[...] = values[0].copy()
+
+
+def _other(values: Array, dtype: DType, limits: Limits) -> None:
+    values[...] = np.roll(values.reshape(-1)[::-1], values.size // 3).reshape(values.shape)
+
+
+_VARIATIONS: dict[str, list[Variation]] = {
+    "large": [partial(_large, factor) for factor in (512, 128, 32, 8, 2)],
+    "tiny": [partial(_tiny, power) for power in (9, 5)],
+    "offset": [partial(_shifted, 1, power) for power in (11, 6, 3)],
+    "negative": [partial(_shifted, -1, power) for power in (8, 5, 2)],
+    "outliers": [partial(_outliers, factor) for factor in (1024, 64, 16)],
+    "zeros": [partial(_zeros, reach) for reach in (2, 1, 0)],
+    "equal": [partial(_equal, constant) for constant in (True, False)],
+    "subnormals": [_subnormals],
+    "empty_row": [partial(_empty_rows, settings) for settings in ((0, 1), (0,), (1,))],
+    "masked_tile": [_masked_tiles],
+    "all_set": [partial(_all, setting) for setting in (1, 0)],
+    "ends": [partial(_ends, ends) for ends in ((1, 0), (1,), (0,))],
+    "huge": [partial(_ends, (1, 0))],
+    "repeated": [partial(_repeated, share) for share in (7, 4)],
+    "broadcast": [_broadcast],
+    "state": [_other],
+}

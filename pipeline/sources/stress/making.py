@@ -1,0 +1,160 @@
+"""The inputs and the golden of a stress case: the harshest of its kind that a right kernel must still pass."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, partial, reduce
+
+import numpy as np
+
+from pipeline.core.dtypes import Array
+from pipeline.core.judges import Elementwise, Output
+from pipeline.core.stress import KINDS
+from pipeline.core.tensors import Slot, Tensor, flatten
+from pipeline.ops.inputs import Given
+from pipeline.runtime.workers import describe, restart_timeout
+from pipeline.sources.case import Case, DoesNotApply, Drawer, Made, swapped
+from pipeline.sources.stress import poison
+from pipeline.sources.stress.data import targets, variations
+from pipeline.sources.stress.layouts import relaid
+
+Inputs = dict[str, Slot]
+Outputs = dict[str, Output]
+
+_PROBING_COST, _PROBES = 2e9, (16, 300)  # what the search for unread elements may spend on one input
+
+
+def make_stressed(case: Case, draw: Drawer) -> Made:
+    """Raises `DoesNotApply`."""
+    assert case.base
+    maker = _Maker(case.base, case.stress, draw)
+    by_group = {"poison": maker.poisoned, "layout": maker.relaid, "state": maker.repeated, "size": maker.huge}
+    return by_group.get(KINDS[case.stress].group, maker.varied)()
+
+
+class _Maker:
+    def __init__(self, base: Case, kind: str, draw: Drawer) -> None:
+        self._base, self._kind, self._draw = base, kind, draw
+        self._wanted, self._drawn = base.wanted(), base.drawn(draw)
+
+    def varied(self) -> Made:
+        reason = "it would change no input"
+        for inputs in self._variations():
+            try:
+                return Made(inputs, self._admissible(inputs))
+            except DoesNotApply as objection:
+                reason = str(objection)
+        raise DoesNotApply(reason)
+
+    def huge(self) -> Made:
+        inputs = next(self._variations(), None) or self._inputs
+        return Made(inputs, self._base.golden(inputs))
+
+    def relaid(self) -> Made:
+        made = self.varied() if self._kind == "broadcast" else Made(self._inputs, self._outputs)
+        names = set(targets(self._kind, self._wanted))
+        if self._kind == "broadcast":
+            names -= {*self._base.operator.may_change(), *(output.overwrites for output in made.outputs.values())}
+        tensors = {name: relaid(self._kind, each) for name, each in flatten(made.inputs).items() if name in names}
+        if not (changed := {name: tensor for name, tensor in tensors.items() if tensor}):
+            raise DoesNotApply("no input can lie so")
+        return Made(swapped(made.inputs, changed), made.outputs)
+
+    def repeated(self) -> Made:
+        """The case's own data comes first, and then another draw. A caller's data is put in another order."""
+        other = replace(self._base, id=f"{self._base.id}.stress=state")
+        given = {
+            name: wanted
+            for name, wanted in self._wanted.items()
+            if isinstance(wanted.fill, Given) and wanted.fill.tensor.dtype.inexact
+        }
+        inputs = other.arranged(next(variations("state", given, drawn := other.drawn(self._draw)), drawn), self._draw)
+        if _digests(inputs) == _digests(self._inputs):
+            raise DoesNotApply("it would change no input")
+        return Made(inputs, self._admissible(inputs), self._inputs)
+
+    def poisoned(self) -> Made:
+        tensors, usual = flatten(self._inputs), _results(self._outputs)
+
+        def ignores(others: dict[str, Tensor], name: str, tensor: Tensor) -> bool:
+            try:
+                return _results(self._golden(swapped(self._inputs, others | {name: tensor}))) == usual
+            except DoesNotApply:
+                return False
+
+        ragged = any(not tensor.dtype.inexact for tensor in tensors.values()) or any(
+            isinstance(value, list) for value in self._base.operator.params().values()
+        )
+        probes = int(np.clip(_PROBING_COST / max(self._base.cost, 1), *_PROBES))
+        found: dict[str, Tensor] = {}
+        for name in targets("poison", self._wanted):
+            if (tensor := tensors.get(name)) and tensor.size and tensor.shape and not tensor.view:
+                where = poison.unread(tensor, partial(ignores, {}, name), ragged=ragged, probes=probes)
+                if where.any() and ignores(found, name, poisoned := poison.overwritten(tensor, where, np.nan)):
+                    found[name] = poisoned
+        if not found:
+            raise DoesNotApply("the reference has no padding that it leaves unread")
+        return Made(swapped(self._inputs, found), self._outputs)
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        return self._base.arranged(self._drawn, self._draw)
+
+    @cached_property
+    def _outputs(self) -> Outputs:
+        return self._golden(self._inputs)
+
+    def _variations(self) -> Iterator[Inputs]:
+        for drawn in variations(self._kind, self._wanted, self._drawn):
+            yield self._base.arranged(drawn, self._draw)
+
+    def _golden(self, inputs: Inputs) -> Outputs:
+        restart_timeout()
+        try:
+            return self._base.golden(inputs)
+        except Exception as error:
+            raise DoesNotApply(f"the reference refuses it: {describe(error)}") from None
+
+    def _admissible(self, inputs: Inputs) -> Outputs:
+        outputs = self._golden(inputs)
+        # A mask may well put -inf into a result.
+        infinities = KINDS[self._kind].group in ("masks", "indices")
+        for name, output in outputs.items():
+            if not output.expected or not output.dtype.inexact:
+                continue
+            beyond = _unrepresentable(output, infinities=infinities)
+            if beyond and beyond > _unrepresentable(self._outputs.get(name), infinities=infinities):
+                raise DoesNotApply(f"the true {name} would not be finite in {output.dtype}")
+            if _is_vague(output) and not _is_vague(self._outputs.get(name)):
+                raise DoesNotApply(f"rounding would hide the true {name}")
+        return outputs
+
+
+def _sizes(output: Output) -> Array:
+    assert output.expected
+    sizes: Array = np.abs(output.expected.values())
+    return sizes
+
+
+def _unrepresentable(output: Output | None, *, infinities: bool) -> int:
+    if not output or not output.expected:
+        return 0
+    sizes = _sizes(output)
+    return int(np.count_nonzero(~(sizes <= output.dtype.real.max) & ~(infinities & np.isinf(sizes))))
+
+
+def _is_vague(output: Output | None) -> bool:
+    """Whether most values that are not 0 may be off by half."""
+    if not output or not output.expected or not isinstance(output.judge, Elementwise):
+        return False
+    sizes, dtype, factors = _sizes(output), output.dtype.real, output.judge.bound.factors
+    limits: Array | float = reduce(np.multiply, (factor.values() for factor in factors)) if factors else 0
+    limits = limits + 2.0 ** (dtype.min_exponent - dtype.precision)
+    return bool(np.count_nonzero((2 * limits > sizes) & (sizes > 0)) > 0.75 * np.count_nonzero(sizes))
+
+
+def _digests(inputs: Inputs) -> list[str]:
+    return [tensor.data.digest for tensor in flatten(inputs).values()]
+
+
+def _results(outputs: Outputs) -> list[str]:
+    return [output.expected.data.digest for output in outputs.values() if output.expected]
