@@ -1,0 +1,1 @@
+"""Right and wrong kernels of operators that have more than one right answer."""
