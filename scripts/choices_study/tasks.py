@@ -145,6 +145,20 @@ def permute_numpy(x, expert):
     return x[order // expert.shape[1]], np.argsort(order, kind="stable")
 
 
+def route_by_row(x, bias):
+    rows = []
+    for scores in 1 / (1 + np.exp(-x)):
+        ids = np.argsort(-(scores + 0.1 * bias))[:8]
+        rows.append((normalised(scores[ids]) * 2.5, ids))
+    return tuple(map(np.stack, zip(*rows, strict=True)))
+
+
+def top_p(x):
+    ranked, order = x.sort(descending=True)
+    p = (ranked * 2).softmax(-1)
+    return (torch.zeros_like(x).scatter(1, order, ranked.masked_fill(p.cumsum(-1) - p > 0.6, -100)),)
+
+
 def dynamic_quant(x):
     scale = x.abs().amax(-1, keepdim=True) / 127
     return (x / scale).round().to(torch.int8), scale
@@ -236,6 +250,8 @@ TASKS = {
     "top_set": Task({"x": (64, 160)}, top_set, top_set_numpy),
     "route": Task({"x": (64, 384)}, route, route_numpy),
     "biased_route": Task({"x": (64, 384), "bias": (384,)}, biased_route, biased_route_numpy),
+    "route_by_row": Task({"x": (16, 128), "bias": (128,)}, biased_route, route_by_row),
+    "top_p": Task({"x": (8, 1000)}, top_p),
     "grouped_route": Task({"x": (64, 256), "bias": (256,)}, grouped_route, grouped_route_numpy),
     "experts": Task(_MOE, experts, experts_numpy),
     "experts_in_a_loop": Task(_MOE, experts_in_a_loop),

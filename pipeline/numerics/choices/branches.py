@@ -13,8 +13,9 @@ from pipeline.numerics.choices.found import Found
 from pipeline.numerics.choices.listing import Listing
 from pipeline.numerics.choices.observer import Picks, Ranked
 from pipeline.numerics.choices.odometer import Odometer, units_of
-from pipeline.numerics.choices.runs import MOST_BRANCHES, MOST_SITES, Outputs, Runs, Steer, Steering
+from pipeline.numerics.choices.runs import MOST_BRANCHES, MOST_SITES, Outputs, Runs, Steer, Steering, fixed
 from pipeline.numerics.choices.site import Candidates, Site
+from pipeline.numerics.choices.ties import reach_of_ties
 
 _WHOLE_CASE = Rows(outer=1)
 
@@ -63,15 +64,11 @@ def _strays(runs: Runs, forks: Mapping[int, Fork], units: Rows) -> set[str]:
     some[-1], some[0] = False, True
     for number, (site, _) in forks.items() if units.count > 1 else ():
         keys = np.where(some[units_of(site, units), None], site.scrambled(), site.keys)
-        changed = runs.changed(runs.again(Steering(ranks={number: _fixed(site.forced(keys, values_follow=False))})))
+        changed = runs.changed(runs.again(Steering(ranks={number: fixed(site.forced(keys, values_follow=False))})))
         for name in (dependents - strays) & changed.keys():
             if not some[units.of(np.flatnonzero(changed[name]), changed[name].size)].all():
                 strays.add(name)
     return strays
-
-
-def _fixed(picks: Picks) -> Steer:
-    return lambda call: picks
 
 
 @dataclass
@@ -95,8 +92,7 @@ class _Branches:
                 self._visit(branch)
                 odometer.advance()
         lost = odometer.lost | odometer.active
-        for name in self.dependents:
-            self.found[name].give_up(self._elements(lost, name))
+        self._give_up(lost)
         for name in self.dependents | self._followers:
             if not self.runs.plain[name].size % self.units.count:
                 self.found[name].units = self.units
@@ -106,6 +102,14 @@ class _Branches:
             if number in self.forks:  # there the other picks are branches of their own
                 candidates = self._pinned(number, site, candidates, ~lost[unit_of])
             listing.add(0, site.open | branched[unit_of], candidates, listing.tables)
+
+    def _give_up(self, lost: Array) -> None:
+        (number, (site, _)), *others = self.forks.items()
+        reached = {}
+        if lost.any() and not others and site.layout == self.units and site.cuts is None and site.call.bound is None:
+            reached = reach_of_ties(self.runs, number, site, self.dependents)
+        for name in self.dependents:
+            self.found[name].give_up(self._elements(lost, name) & reached.get(name, True))
 
     def _visit(self, branch: int) -> None:
         odometer, calls = self.odometer, dict[int, Ranked]()
@@ -138,8 +142,8 @@ class _Branches:
             candidates, own = site.candidates, site.own
 
         def probe(picks: Picks) -> Outputs:
-            steers = {other: _fixed(turn.forced) for other, turn in turns.items()}
-            return self.runs.again(Steering(ranks=steers | {number: _fixed(picks)}))
+            steers = {other: fixed(turn.forced) for other, turn in turns.items()}
+            return self.runs.again(Steering(ranks=steers | {number: fixed(picks)}))
 
         rows = active[units_of(site, self.units)]
         listing.add(branch, rows, candidates, listing.reading.tabulate(site, candidates, own, outputs, probe, rows))
@@ -156,7 +160,7 @@ class _Branches:
         if site.k == 1 or len(self.forks) > MOST_SITES:
             return ~matters
         rolled = site.forced(np.roll(site.keys, 1, axis=1), values_follow=True)
-        changed = self.runs.changed(self.runs.again(Steering(ranks={number: _fixed(rolled)})))
+        changed = self.runs.changed(self.runs.again(Steering(ranks={number: fixed(rolled)})))
         for name in self.forks[number].dependents & self.dependents & changed.keys():
             positions = np.flatnonzero(changed[name])
             for listing in self.listings.values():  # a later ranking may break its own ties as it likes

@@ -8,7 +8,7 @@ from pipeline.numerics.choices.followers import Reading, Tables, find_followers
 from pipeline.numerics.choices.found import Found
 from pipeline.numerics.choices.listing import Listing
 from pipeline.numerics.choices.observer import Picks
-from pipeline.numerics.choices.runs import MOST_SITES, Outputs, Runs, Steering
+from pipeline.numerics.choices.runs import MOST_SITES, Outputs, Runs, Steering, fixed
 from pipeline.numerics.choices.site import Site
 from pipeline.numerics.choices.windows import find_window
 
@@ -54,7 +54,7 @@ def _look_into(
     def probe(picks: Picks) -> Outputs:
         key = picks.indices.tobytes() + picks.values_at.tobytes()
         if key not in remembered:
-            remembered[key] = runs.again(Steering(ranks={number: lambda call: picks}))
+            remembered[key] = runs.again(Steering(ranks={number: fixed(picks)}))
         return remembered[key]
 
     taken = {name for listing in listings.values() for name in listing.reading.kinds}

@@ -9,12 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.dtypes import Array, rounded
+from pipeline.numerics.choices.loops import Loops
 from pipeline.numerics.choices.observer import Picks, Ranked, Run, Stepped, Traced
 
 MOST_BRANCHES = 32  # each costs a run or a few; a unit with more is not judged
 MOST_SITES = 12  # calls of one kind that are looked into one by one
 
 Steer = Callable[[Ranked], Picks | None]
+
+
+def fixed(picks: Picks) -> Steer:
+    return lambda call: picks
 
 
 class Flat:
@@ -118,11 +123,12 @@ class _Notes(Steering):
         self.steps: dict[int, OpenStep] = {}
         self.clashes: dict[int, Clash] = {}
 
-    def rank(self, call: Ranked) -> None:
+    def rank(self, call: Ranked) -> Picks | None:
         number, call = next(self._ranks), self._as_owed(call)
         bound = np.array(call.bound) if call.bound is not None and call.bound.any() else None
         if call.indices.size and call.scores.size > 1 and (bound is not None or not call.stable):
             self.calls[number] = replace(call, scores=call.scores.copy(), bound=bound, indices=call.indices.copy())
+        return self.ranks[number](call) if number in self.ranks else None
 
     def step(self, result: Array, low: Array, high: Array) -> None:
         number, doubtful = next(self._steps), ((low != result) | (high != result)) & (result == result)
@@ -152,15 +158,18 @@ class Runs:
         self.plain: Outputs = {name: Flat(traced) for name, traced in run(notes).items()}
         self.calls, self.steps, self.clashes = notes.calls, notes.steps, notes.clashes
         self.random = np.random.RandomState(0)  # its streams never change
+        self._loops = None
+        if len(self.calls) > MOST_SITES:
+            loops = Loops(self.calls, self._calls_with)
+            if len(loops.stacked) <= MOST_SITES and loops.independent():
+                self._loops, self.calls = loops, loops.stacked
 
     def again(self, steering: Steering) -> Outputs:
-        """Only the outputs that keep their size. A reference may refuse made-up choices, and then gives none."""
-        try:
-            outputs = self._run(replace(steering, any_tie_order=self._any_tie_order))
-        except MemoryError:
-            raise
-        except Exception:
-            return {}
+        """Only the outputs that keep their size."""
+        ranks = steering.ranks
+        if self._loops:
+            ranks = {number: fixed(picks) for number, picks in self._loops.unstacked(ranks).items()}
+        outputs = self._tried(replace(steering, ranks=ranks, any_tie_order=self._any_tie_order))
         flat = {name: Flat(traced) for name, traced in outputs.items()}
         return {
             name: flat[name] for name, plain in self.plain.items() if name in flat and flat[name].size == plain.size
@@ -170,3 +179,17 @@ class Runs:
         """The outputs that differ from the plain run's, and where."""
         masks = {name: plain.differs(outputs.get(name)) for name, plain in self.plain.items()}
         return {name: mask for name, mask in masks.items() if mask.any()}
+
+    def _calls_with(self, picks: Mapping[int, Picks]) -> dict[int, Ranked]:
+        notes = _Notes(ranks={number: fixed(one) for number, one in picks.items()}, any_tie_order=self._any_tie_order)
+        self._tried(notes)
+        return notes.calls
+
+    def _tried(self, steering: Steering) -> dict[str, Traced]:
+        """A reference may refuse made-up choices, and then gives no outputs."""
+        try:
+            return self._run(steering)
+        except MemoryError:
+            raise
+        except Exception:
+            return {}
