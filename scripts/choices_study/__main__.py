@@ -28,9 +28,7 @@ def main(seeds, patterns, subset, dtypes) -> None:
         print(_row(f"all {kind}", [trial for trial in trials if sets[trial.task] == kind]))
     for trial in trials:
         if trial.right == bool(trial.objection):
-            print(
-                f"{'Failed' if trial.right else 'Missed'}: {trial.task}, {trial.case}, {trial.kernel}. {trial.objection}"
-            )
+            print("Failed:" if trial.right else "Missed:", *trial[:3], trial.objection, sep=" | ")
     raise SystemExit(any(trial.right and trial.objection for trial in trials))
 
 

@@ -47,7 +47,7 @@ def find_window(runs: Runs, number: int) -> Window | None:
         most = 1
         while not enough(most, from_end):
             most *= 2
-        return bisect_left(range(most), True, lo=most // 2, key=lambda depth: enough(depth, from_end))
+        return int(bisect_left(range(most), True, lo=most // 2, key=lambda depth: enough(depth, from_end)))
 
     head, tail = depth_from(False), depth_from(True)
     if head + tail == length + 1 and min(head, tail) > 1:

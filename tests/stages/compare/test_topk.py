@@ -59,8 +59,8 @@ MADE = topk_golden(SCORES, [6, 2], 3)
     ("picks", "rule"),
     [
         ([[0, 0, 0], [0, 1, -1]], "repeated"),
-        ([[0, 1, 5], [0, 1, -1]], "below the tie band"),
-        ([[0, 2, 3], [0, 1, -1]], "left out"),
+        ([[0, 1, 5], [0, 1, -1]], "extra, scoring clearly below the cut"),
+        ([[0, 2, 3], [0, 1, -1]], "missing"),
         ([[0, 1, 6], [0, 1, -1]], "hidden by the mask"),
         ([[0, 1, 2**31 - 1], [0, 1, -1]], "out of range"),
         ([[0, 1, -1], [0, 1, -1]], "-1 where a key is due"),
@@ -97,5 +97,6 @@ def test_one_wrong_key_among_many_rows_is_found_and_named():
     result = judged(made, picks)["indices"]
     assert result.mismatches == 1
     assert result.diagnosis[0].message == (
-        f"query 2999 sees 700 keys; taken, though below the tie band: {worst}; left out: {best} (299 above the cut)"
+        f"query 2999 sees 700 keys, and the best 300 score 400 or more; "
+        f"extra, scoring clearly below the cut: {worst}; missing: {best} (score 699)"
     )

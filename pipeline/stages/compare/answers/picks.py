@@ -107,8 +107,8 @@ class Picks:
         found[by_given] = np.where(
             (at < wanted.size) & (wanted.take(at, mode="clip") == given), by_wanted.take(at, mode="clip"), -1
         )
-        found = found.reshape(self._own.shape)
-        return np.where((self._starts[:, None] <= found) & (found < self._ends[:, None]), found, -1)
+        picks = found.reshape(self._own.shape)
+        return np.where((self._starts[:, None] <= picks) & (picks < self._ends[:, None]), picks, -1)
 
     def _read(self, name: str) -> Array:
         values = take(self._actual[name], self._places(name))

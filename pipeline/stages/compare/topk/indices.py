@@ -11,12 +11,14 @@ from pipeline.core.dtypes import Array, decode
 from pipeline.core.notation import listed
 from pipeline.core.parallel import parallel_map
 from pipeline.core.results import Finding, Mismatch, OutputResult
+from pipeline.stages.compare.diagnosis.charts import Heat
 from pipeline.stages.compare.judge import axis_names, blank_result
 from pipeline.stages.compare.pairs import MOST_THREADS, Span
 from pipeline.stages.compare.tally import SHOWN
 from pipeline.stages.compare.topk.picks import Ranking, Rows
 
-_MISSED = "left out, though above the tie band"
+_MISSED = "missing"
+_EXTRA = "extra, scoring clearly below the cut"
 
 
 @dataclass
@@ -31,7 +33,8 @@ class _Faults:
 
 
 def judge_indices(ranking: Ranking, *, explain: bool) -> OutputResult:
-    parts = parallel_map(lambda span: _count(ranking, span), ranking.spans(), most=MOST_THREADS)
+    heat = Heat(ranking.output) if explain and ranking.expected.size else None
+    parts = parallel_map(lambda span: _count(ranking, span, heat), ranking.spans(), most=MOST_THREADS)
     for tensor in ranking.tensors:
         tensor.data.verify()
     mismatches = sum(part.mismatches for part in parts)
@@ -52,7 +55,8 @@ def judge_indices(ranking: Ranking, *, explain: bool) -> OutputResult:
         worst_index=worst[0].index,
         first_mismatches=[mismatch for row in examples for mismatch in _mismatches(ranking, row)][:SHOWN],
         worst_mismatches=worst,
-        diagnosis=[_finding(ranking, row) for row in dict.fromkeys([*examples[:2], worst_row])] if explain else [],
+        diagnosis=[_finding(ranking, row) for row in dict.fromkeys([*examples, worst_row])] if explain else [],
+        error_map=heat and heat.finished(),
     )
 
 
@@ -75,19 +79,22 @@ def _broken_rules(rows: Rows) -> dict[str, Array]:
         "-1 where a key is due": unnamed & (rows.picks == -1),
         "out of range or hidden by the mask": unnamed & (rows.picks != -1),
         "repeated": repeated,
-        "taken, though below the tie band": outsiders & ~rows.tied(outsiders, rows.picks),
+        _EXTRA: outsiders & ~rows.tied(outsiders, rows.picks),
         _MISSED: untaken & ~rows.tied(untaken, rows.expected),
     }
 
 
-def _count(ranking: Ranking, span: Span) -> _Faults:
+def _count(ranking: Ranking, span: Span, heat: Heat | None) -> _Faults:
     faults = _Faults()
     for rows in ranking.rows(span):
         if rows.identical:
             continue
-        counts = {rule: mask.sum(axis=1) for rule, mask in _broken_rules(rows).items() if mask.any()}
-        if not counts:
+        broken = {rule: mask for rule, mask in _broken_rules(rows).items() if mask.any()}
+        if not broken:
             continue
+        if heat:
+            heat.add(rows.first * ranking.k, np.where(np.any(list(broken.values()), axis=0), np.inf, 0).ravel())
+        counts = {rule: mask.sum(axis=1) for rule, mask in broken.items()}
         faults.by_rule.update({rule: int(count.sum()) for rule, count in counts.items()})
         # A wrong pick also leaves a right key out, and the two are one mistake.
         missed = counts.pop(_MISSED, 0)
@@ -101,14 +108,12 @@ def _count(ranking: Ranking, span: Span) -> _Faults:
 
 
 def _row(ranking: Ranking, row: int) -> tuple[Rows, dict[str, Array], Array]:
-    """One row, the slots that break each rule, and how far above the cut each expected key scores."""
+    """One row, the slots that break each rule, and the scores of the expected keys."""
     rows = next(ranking.rows((row, row + 1)))
     scores = ranking.judge.scores
     scores.data.verify()
     values = decode(scores.read(row * ranking.k, (row + 1) * ranking.k), scores.dtype).astype(np.float64)
-    with np.errstate(invalid="ignore"):
-        above_cut = values - values[min(ranking.k, int(rows.visible[0])) - 1]
-    return rows, {rule: np.flatnonzero(mask) for rule, mask in _broken_rules(rows).items()}, above_cut
+    return rows, {rule: np.flatnonzero(mask) for rule, mask in _broken_rules(rows).items()}, values
 
 
 def _mismatches(ranking: Ranking, row: int) -> list[Mismatch]:
@@ -133,15 +138,17 @@ def _mismatches(ranking: Ranking, row: int) -> list[Mismatch]:
 
 
 def _finding(ranking: Ranking, row: int) -> Finding:
-    rows, broken, above_cut = _row(ranking, row)
+    rows, broken, scores = _row(ranking, row)
     evidence = []
     for rule, slots in broken.items():
         if slots.size and rule == _MISSED:
-            keys = [f"{rows.expected[0, slot]} ({above_cut[slot]:.3g} above the cut)" for slot in slots[:4]]
-            evidence.append(f"left out: {listed(keys, total=slots.size)}")
+            keys = [f"{rows.expected[0, slot]} (score {scores[slot]:.6g})" for slot in slots[:4]]
+            evidence.append(f"{rule}: {listed(keys, total=slots.size)}")
         elif slots.size:
             evidence.append(f"{rule}: {listed(list(dict.fromkeys(rows.picks[0, slots].tolist())))}")
     seen = f"sees {int(rows.visible[0]):,} keys"
+    if rows.visible[0] > ranking.k:
+        seen += f", and the best {ranking.k:,} score {scores[-1]:.6g} or more"
     return Finding(kind="topk", message=f"{_place(ranking, row)} {seen}; {'; '.join(evidence)}")
 
 
