@@ -78,8 +78,8 @@ def in_scope(checkout):
             continue
         [table] = read_tables(path)
         rows += len(table.rows)
-        parsed += sum(bool(parse_row(origin, cells, path.parent)) for origin, cells in table.rows)
-        cells = dict(table.rows)
+        parsed += sum(bool(parse_row(origin, cells, path.parent)) for origin, cells, _ in table.rows)
+        cells = {origin: cells for origin, cells, _ in table.rows}
         for case in load_cases(path, plugins):
             row = parse_row(case.id, cells[case.origin], path.parent)
             small = sum(math.prod(tensor.shape) for tensor in flat(row.inputs) if tensor) <= MOST_ELEMENTS

@@ -1,7 +1,7 @@
 """A case file as a suite."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,80 +10,75 @@ from pipeline.core.errors import FieldError, GoldenError
 from pipeline.core.nesting import flat
 from pipeline.sources import limits
 from pipeline.sources.case import Case
-from pipeline.sources.problems import MOST_SHOWN, summary
-from pipeline.sources.ttk.columns import check_columns, flag, parse_row
+from pipeline.sources.ttk.columns import flag, parse_row
 from pipeline.sources.ttk.kernel_rows import kernel_operator
 from pipeline.sources.ttk.operator import RowOperator, Unusable
 from pipeline.sources.ttk.plugins import Plugin, Plugins
-from pipeline.sources.ttk.row import Row
-from pipeline.sources.ttk.table import read_tables
+from pipeline.sources.ttk.row import Kind, Row
+from pipeline.sources.ttk.table import Entry, read_tables
 
 
 def load_cases(
     path: Path, plugins: Sequence[Path] | Plugins, seed: int | None = None, *, taken: Collection[str] = ()
 ) -> list[Case]:
-    """The enabled rows. A malformed one refuses the file; one that merely cannot be generated is a case with an error.
+    """The enabled rows. One that is malformed, or cannot be generated, is a case with an error.
 
     A name that is `taken`, or that an earlier row has, gets a number: `name.2`.
     """
     known = plugins if isinstance(plugins, Plugins) else Plugins(plugins)
-    find = cache(lambda op, e2e: known.find(op, e2e=e2e, near=path.resolve()))
-    cases: list[Case] = []
-    problems: list[str] = []
-    for origin, case_id, name, cells in _identified(path, taken):
-        try:
-            if flag(cells, "is_enabled", default=True):
-                row = parse_row(name, cells, path.parent)
-                cases.append(_case(row, find, id=case_id, origin=origin, seed=seed or 0, **_labels(cells)))
-        except FieldError as error:
-            problems.append(f"{origin}: case {name[:200]!r}: {error}")
-            if len(problems) > MOST_SHOWN:
-                break
-    if problems:
-        raise GoldenError(summary(problems))
-    return cases
+    find = cache(lambda op, kind: known.find(op, kind=kind, near=path.resolve()))
+    tables = read_tables(path)
+    entries = [entry for table in tables for entry in table.rows]
+    limits.check_case_count(len(entries), path)
+    warnings = tuple(warning for table in tables for warning in table.warnings)
+    cases = (
+        _case(entry, name, path.parent, find, id=case_id, seed=seed or 0, warnings=warnings)
+        for entry, case_id, name in _identified(entries, taken)
+    )
+    return list(filter(None, cases))
 
 
-def _identified(path: Path, taken: Collection[str]) -> Iterator[tuple[str, str, str, dict[str, str]]]:
+def _identified(entries: Sequence[Entry], taken: Collection[str]) -> Iterator[tuple[Entry, str, str]]:
     """Disabled rows count too, so that switching one off changes no other's id, and hence none of its data."""
-    rows = []
-    for table in read_tables(path):
-        try:
-            check_columns(table.columns)
-        except FieldError as error:
-            raise GoldenError(f"{table.origin}: {error}") from None
-        rows += table.rows
-    limits.check_case_count(len(rows), path)
-    names = [cells.get("testcase_name", f"auto_testcase_name_{i}") for i, (_, cells) in enumerate(rows, 1)]
+    names = [entry.cells.get("testcase_name", f"auto_testcase_name_{i}") for i, entry in enumerate(entries, 1)]
     stated, uses = set(names), Counter[str]()
-    for name, (origin, cells) in zip(names, rows, strict=True):
+    for name, entry in zip(names, entries, strict=True):
+        if len(name) > limits.MAX_ID_LENGTH:
+            raise GoldenError(f"{entry.origin}: testcase_name: over the limit of {limits.MAX_ID_LENGTH} characters")
         uses[name] += 1
         case_id = name if uses[name] == 1 else f"{name}.{uses[name]}"
         while case_id in taken or (case_id != name and case_id in stated):
             uses[name] += 1
             case_id = f"{name}.{uses[name]}"
-        yield origin, case_id, name, cells
+        yield entry, case_id, name
 
 
 def _labels(cells: dict[str, str]) -> dict[str, Any]:
     network, priority = cells.get("network_name", "None"), cells.get("priority", "").removesuffix(".0")
     tags = [network] * (network not in ("None", "UNKNOWN", "UNIDENTIFIED")) + [f"priority={priority}"] * bool(priority)
-    trivial = flag(cells, "allow_trivial", default=False)
-    return {"description": cells.get("remark", ""), "tags": tuple(tags), "allow_trivial": trivial, "cells": cells}
+    return {"description": cells.get("remark", ""), "tags": tuple(tags)}
 
 
-def _case(row: Row, find: Any, *, cells: dict[str, str], **fields: Any) -> Case:
-    if len(row.name) > limits.MAX_ID_LENGTH:
-        raise FieldError("testcase_name", f"longer than the limit of {limits.MAX_ID_LENGTH} characters")
-    fields |= {"op": row.op, "owner": "api" if row.e2e else "none", "products": row.products}
+def _case(entry: Entry, name: str, folder: Path, find: Callable[[str, Kind], Plugin], **fields: Any) -> Case | None:
+    origin, cells, problem = entry
+    op, row = cells.get("op_name") or cells.get("api_name") or "unknown", None
+    fields |= {"op": op, "origin": origin, "owner": "none" if "op_name" in cells else "api", **_labels(cells)}
     try:
-        if row.obstacle:
-            raise GoldenError(row.obstacle)
-        plugin = find(row.op, row.e2e)
+        if problem:
+            raise GoldenError(problem)
+        if not flag(cells, "is_enabled", default=True):
+            return None
+        row = parse_row(name, cells, folder)
+        fields["products"] = row.products
+        fields["allow_trivial"] = flag(cells, "allow_trivial", default=False)
+        plugin = find(row.op, row.kind)
         operator = _operator(row, plugin)
+        limits.check_tensors(operator)
     except GoldenError as error:
-        return Case(operator=Unusable(attributes=row.attributes), error=str(error), **fields)
-    limits.check_tensors(operator)
+        cause = f"{origin}: {error}" if problem or isinstance(error, FieldError) else str(error)
+        return Case(operator=Unusable(attributes=row.attributes if row else {}), error=cause, **fields)
+    sheet = origin.rpartition(":")[0]  # without the line, so that many rows give one warning
+    fields["warnings"] += tuple(f"{sheet}: {warning}" for warning in (*row.warnings, *operator.warnings()))
     golden_files = [each.file for each in flat(row.outputs) if each and each.file]
     return Case(
         operator=operator,
@@ -91,16 +86,18 @@ def _case(row: Row, find: Any, *, cells: dict[str, str], **fields: Any) -> Case:
         compare_hook=plugin.compares,
         cells=cells | {"testcase_name": row.name} if plugin.compares else {},
         # torch's own operators may crash or hang on a row's arguments too, so they also go to a worker.
-        plugin_files=(*plugin.files, *golden_files) or (Path(__file__),) * row.e2e,
+        plugin_files=(*plugin.files, *golden_files) or (Path(__file__),) * (row.kind != "kernel"),
         **fields,
     )
 
 
 def _operator(row: Row, plugin: Plugin) -> RowOperator:
-    if not row.e2e:
+    if row.kind == "kernel":
         return kernel_operator(row, plugin)
     try:
         from pipeline.sources.ttk.e2e_rows import e2e_operator
     except ImportError as error:
         raise GoldenError(f"e2e rows need torch ({error}): install npu-golden with its `torch` extra") from None
+    if row.kind == "aclnn":
+        raise GoldenError("aclnn rows are not supported")
     return e2e_operator(row, plugin)

@@ -10,6 +10,8 @@ from pipeline.sources.limits import MAX_NESTING
 
 _WORDS = {"none": None, "true": True, "false": False, "inf": math.inf, "nan": math.nan}
 _NUMPY = ("np", "numpy", "math")
+# A Chinese keyboard and autocorrection give these.
+_TYPED_AS = str.maketrans("（）【】［］｛｝，：‘’“”−–\xa0\u3000", "()[][]{},:''\"\"--  ")
 
 
 @lru_cache(maxsize=4096)
@@ -20,6 +22,8 @@ def parse_cell(text: str, *, signed_zero: bool = False) -> Any:
             warnings.simplefilter("ignore")  # about escapes in strings
             tree = ast.parse(text.strip(), mode="eval")
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        if (retyped := text.translate(_TYPED_AS)) != text:
+            return parse_cell(retyped, signed_zero=signed_zero)
         raise ValueError(f"cannot read {brief(text)}: {getattr(error, 'msg', 'it is nested too deeply')}") from None
     return _value(tree.body, signed_zero, 0)
 

@@ -2,88 +2,64 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pipeline.core.boxes import row_major
 from pipeline.core.errors import FieldError, GoldenError
-from pipeline.core.nesting import flat, nest
+from pipeline.core.nesting import deep_flat, flat, nest
 from pipeline.core.tensors import View
 from pipeline.sources.ttk import fields
 from pipeline.sources.ttk.cells import parse_cell
-from pipeline.sources.ttk.products import products_of
-from pipeline.sources.ttk.row import Declared, Row, Shape
+from pipeline.sources.ttk.header import ATTRIBUTES, BY_KIND, KNOWN, NOTES
+from pipeline.sources.ttk.products import products_of, unknown_chips
+from pipeline.sources.ttk.row import Declared, Kind, Row, Shape
+from pipeline.sources.ttk.workbook import FAULTS
 
-_ATTRIBUTES = ("attributes", *(f"attributes{i}" for i in range(1, 10)))
-_SIDE = ("shapes", "dtypes", "formats", "ori_shapes", "ori_formats")
-_NOTES = ("network_name", "remark", "dump_file_prefix")  # they change no case
-_SHARED = (
-    *("testcase_name", "priority", "is_enabled", "soc_series", *_NOTES),
-    *("input_data_ranges", "precision_tolerances", "absolute_precision", "output_dtypes", *_ATTRIBUTES),
-    "allow_trivial",  # ours, as in suites
-    "manual_xpu_binaries",  # TTK's baseline; ours is `compare --baseline`
-    "input_ori_dtypes",  # in real files, though TTK has no such column
-)
-_KERNEL = (
-    *("op_name", "output_inplace_indexes", "output_shape_unknown_indexes"),
-    *("manual_input_binaries", "manual_golden_binaries"),
-    *(f"{side}_{column}" for side in ("input", "output") for column in _SIDE),
-)
-_E2E = (
-    *("api_name", "golden_api", "output_tensor_indexes", "tensor_dtypes", "tensor_formats", "manual_tensor_binaries"),
-    *("tensor_view_shapes", "tensor_storage_shapes", "tensor_view_strides", "tensor_view_offsets"),
-)
-_UNSUPPORTED = (
-    *("batch_seed", "batch_axis", "batch_slice_info", "device_ids", "const_input_indexes"),
-    *("scalar_dtypes", "scalar_data_ranges", "tensor_list_distribution"),
-)
-KNOWN = frozenset(_SHARED + _KERNEL + _E2E + _UNSUPPORTED)
-_NOTHING = ("()", "[]", "None", "((None,None),)")
-
-
-def check_columns(columns: Sequence[str]) -> None:
-    """Real files carry columns of their own, so only one that looks like a slip of the pen is refused."""
-    absent = KNOWN.difference(columns, _NOTES)
-    for column in columns:
-        if column not in KNOWN and (meant := get_close_matches(column, absent, n=1, cutoff=0.88)):
-            raise FieldError(column, f"unknown column; did you mean {meant[0]!r}? If not, give it another name")
+_NOTHING = ("()", "[]", "{}", "''", "None", "((None,None),)")
 
 
 def flag(cells: Mapping[str, str], column: str, *, default: bool) -> bool:
-    stated: bool | None = _Cells(cells).read(column, fields.flag)
+    try:
+        stated = fields.flag(cells.get(column))
+    except ValueError as error:
+        raise FieldError(column, str(error)) from None
     return default if stated is None else stated
 
 
 def parse_row(name: str, cells: Mapping[str, str], folder: Path) -> Row:
     """Raises `FieldError` for the first column that is malformed. Files are named relative to `folder`."""
     columns = _Cells(cells, folder)
-    e2e = "api_name" in cells and "op_name" not in cells
-    op = cells.get("api_name" if e2e else "op_name")
+    op = cells.get("op_name") or cells.get("api_name")
     if op is None:
         raise FieldError("op_name or api_name", "the cell is empty")
+    kind: Kind = "kernel" if "op_name" in cells else "aclnn" if op.startswith("aclnn") else "e2e"
+    for column in sorted(KNOWN.intersection(cells).difference(BY_KIND[kind])):
+        if cells[column].replace(" ", "") not in _NOTHING:
+            raise FieldError(column, f"the column is not supported in {kind} rows")
+    for column in BY_KIND[kind]:
+        if column not in NOTES and (fault := FAULTS.get(cells.get(column, ""))):
+            raise FieldError(column, fault)
+    series = columns.read("soc_series", fields.words)
     row = Row(
         name=name,
         op=op,
-        e2e=e2e,
-        attributes={key: value for part in _ATTRIBUTES for key, value in columns.read(part, fields.attributes).items()},
+        kind=kind,
+        attributes={key: value for part in ATTRIBUTES for key, value in columns.read(part, fields.attributes).items()},
         closeness=columns.read("precision_tolerances", fields.closeness),
         atols=columns.read("absolute_precision", fields.atols),
-        products=columns.read("soc_series", lambda value: products_of(fields.words(value))),
+        products=products_of(series),
+        warnings=tuple(f"soc_series: {problem}" for problem in unknown_chips(series)),
         context={},
     )
-    if e2e and op.startswith("aclnn"):
-        return replace(row, obstacle="aclnn rows are not supported: use the operator's kernel or e2e rows")
-    if re.match("ELEWISE|REDUCE", cells.get("output_shapes", "")):
-        return replace(row, obstacle="output_shapes: ELEWISE and REDUCE are not supported: write the shapes out")
-    row = _e2e(row, columns) if e2e else _kernel(row, columns)
-    for column in KNOWN.intersection(cells).difference(_SHARED, _E2E if e2e else _KERNEL):
-        if cells[column].replace(" ", "") not in _NOTHING:
-            return replace(row, obstacle=f"the column {column} is not supported in {'e2e' if e2e else 'kernel'} rows")
-    return row
+    if kind == "kernel":
+        return _kernel(row, columns)
+    return _with_scalars(_e2e(row, columns), columns) if kind == "aclnn" else _e2e(row, columns)
 
 
 class _Cells:
@@ -136,9 +112,11 @@ class _Cells:
 def _read(column: str, text: str | None, convert: Callable[[Any], Any]) -> Any:
     """An empty cell is None. Names may stand without quotes."""
     try:
-        if text is None:
+        if text is None or (column.endswith("binaries") and text in _NOTHING):
             return convert(None)
-        if column.endswith(("dtypes", "formats", "binaries", "series")) and not re.match(r"""[(\['"]|None$""", text):
+        if column.endswith(("dtypes", "formats", "binaries", "series")) and not re.match(
+            r"""[(\['"（‘“]|None$""", text
+        ):
             return convert(tuple(word.strip() for word in text.split(",")))
         if column == "absolute_precision" and re.fullmatch(r"\d+,\d+([eE][-+]?\d+)?", text):
             raise ValueError(f"{text!r} has a decimal comma: write it with a point")
@@ -157,18 +135,39 @@ def _each(column: str, text: str | None, sizes: tuple[int, ...], leaf: Callable[
 
 
 def _kernel(row: Row, columns: _Cells) -> Row:
-    inputs, input_context = _side(columns, "input", "manual_input_binaries", "input_data_ranges")
-    outputs, output_context = _side(columns, "output", "manual_golden_binaries", "")
+    shapes = columns.shapes("input_shapes")
+    inputs, input_context = _side(columns, "input", shapes, "manual_input_binaries", "input_data_ranges")
+    rule = re.fullmatch(r"\W*(ELEWISE|REDUCE)\W*", columns.cells.get("output_shapes", "").upper())
+    if rule:
+        shapes = [_inferred(rule[1], shapes, row.attributes)] * len(columns.read("output_dtypes", fields.words) or [0])
+    else:
+        shapes = columns.shapes("output_shapes")
+    outputs, output_context = _side(columns, "output", shapes, "manual_golden_binaries", "")
     written = columns.read("output_inplace_indexes", lambda value: fields.indexes(value, flat(inputs)))
     columns.read("output_shape_unknown_indexes", lambda value: fields.indexes(value, flat(outputs)))
-    return replace(row, inputs=inputs, outputs=outputs, written=written, context=input_context | output_context)
+    context = input_context | output_context
+    return replace(row, inputs=inputs, outputs=outputs, inferred=bool(rule), written=written, context=context)
 
 
-def _side(columns: _Cells, side: str, files: str, ranges: str) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    shapes = columns.shapes(f"{side}_shapes")
+def _inferred(rule: str, inputs: list[Any], attributes: Mapping[str, Any]) -> Shape:
+    try:
+        shape = np.broadcast_shapes(*(each for each in flat(inputs) if each is not None))
+        if rule == "ELEWISE":
+            return shape
+        stated = attributes.get("axes", attributes.get("axis"))
+        axes = range(len(shape))
+        reduced = axes if stated is None else [axes[axis] for axis in deep_flat(stated)]
+    except (ValueError, IndexError, TypeError) as error:
+        raise FieldError("output_shapes", f"{rule} does not fit the inputs' shapes and axes: {error}") from None
+    return tuple(1 if axis in reduced else length for axis, length in enumerate(shape))
+
+
+def _side(
+    columns: _Cells, side: str, shapes: list[Any], files: str, ranges: str
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
     tensors = columns.tensors(shapes, f"{side}_dtypes", f"{side}_formats", files, ranges)
     layouts = [layout or "ND" for layout in columns.each(f"{side}_formats", shapes, fields.text)]
-    originals = _or(columns.each(f"{side}_ori_shapes", shapes, fields.shape, tuples=True), flat(shapes))
+    originals = _or(columns.each(f"{side}_ori_shapes", shapes, fields.original_shape, tuples=True), flat(shapes))
     original_layouts = _or(columns.each(f"{side}_ori_formats", shapes, fields.text), layouts)
     tensors = [
         tensor and replace(tensor, original_shape=shape, original_layout=layout)
@@ -210,8 +209,20 @@ def _e2e(row: Row, columns: _Cells) -> Row:
     )
 
 
+def _with_scalars(row: Row, columns: _Cells) -> Row:
+    """Only their dtypes tell how many scalars there are."""
+    names = columns.read("scalar_dtypes", fields.scalar_dtypes)
+    like = nest([None if name is None else () for name in flat(names)], names)
+    scalars = columns.tensors(like, "scalar_dtypes", "", "", "scalar_data_ranges") if like else []
+    in_place = columns.read("output_inplace_indexes", lambda value: fields.indexes(value, list(row.inputs), gaps=False))
+    context = row.context | {"scalar_dtypes": _tuples(names)}
+    return replace(row, scalars=tuple(nest(scalars, like)), in_place=in_place, context=context)
+
+
 def _viewed(tensor: Declared, storage: Shape | None, strides: Shape | None, offset: int | None) -> Declared:
     shape = tensor.shape
+    if tensor.layout == "FRACTAL_NZ":  # the storage shape is the blocked one
+        return tensor
     dense = row_major(shape)
     view = View(shape, strides or dense, offset or 0)
     if len(view.strides) != len(shape):

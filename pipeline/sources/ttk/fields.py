@@ -1,12 +1,16 @@
 """Check the value of one cell, and give it its one form. Each function raises ValueError."""
 
 import math
+import sys
 from typing import Any
 
 from pipeline.core.dtypes import DType, get_dtype
 from pipeline.core.nesting import deep_flat
 from pipeline.sources.ttk.cells import brief
 from pipeline.sources.ttk.row import EN_DTYPES, Shape
+
+_YES = ("true", "1", "1.0", "yes", "y", "on", "是", "真", "启用")
+_NO = ("false", "0", "0.0", "no", "n", "off", "否", "假", "禁用")
 
 
 def spread(value: Any, sizes: tuple[int, ...], tuples: bool) -> list[Any]:
@@ -21,7 +25,7 @@ def spread(value: Any, sizes: tuple[int, ...], tuples: bool) -> list[Any]:
         if len(entries) == count:  # one for each member, without the nesting
             return entries
         entries = entries[:1] if all(entry == entries[0] for entry in entries) else entries
-    if len(entries) > len(sizes):
+    if len(entries) > max(len(sizes), 1):
         raise ValueError(f"{len(entries)} entries for {len(sizes)} tensor(s)")
     entries = entries * len(sizes) if len(entries) == 1 else entries + [None] * (len(sizes) - len(entries))
     result = []
@@ -53,9 +57,15 @@ def shape(value: Any) -> Shape:
     return tuple(value)
 
 
+def original_shape(value: Any) -> Shape | None:
+    """None for one with lengths of -1 or -2, which stand for any."""
+    return None if _is_sequence(value) and any(length in (-1, -2) for length in value) else shape(value)
+
+
 def data_range(value: Any) -> tuple[float, ...]:
     if not _is_sequence(value) or not all(item is None or _is_number(item) for item in value):
         raise ValueError(f"expected a range such as (-1, 1), got {brief(value)}")
+    value = [float(item) if isinstance(item, int) and item.bit_length() > 64 else item for item in value]
     low, high, *others = value if len(value) > 1 else [*value, *value] or [None, None]
     return (-2 if low is None else low, 2 if high is None else high, *(item for item in others if item is not None))
 
@@ -95,9 +105,10 @@ def attributes(value: Any) -> dict[str, Any]:
 
 
 def flag(value: Any) -> bool | None:
-    if value not in (None, 0, 1):
+    word = str(value).strip("'\"").lower()
+    if word not in (*_YES, *_NO, "none"):
         raise ValueError(f"expected True or False, got {brief(value)}")
-    return None if value is None else bool(value)
+    return None if word == "none" else word in _YES
 
 
 def words(value: Any) -> list[str]:
@@ -114,6 +125,15 @@ def dtype(value: Any) -> DType:
     return get_dtype(text(value))
 
 
+def scalar_dtypes(value: Any) -> list[Any]:
+    """By scalar: a name, None if it is absent, or a list of names."""
+    entries = value if _is_sequence(value) else [] if value is None else [value]
+    return [
+        list(map(dtype_name, each)) if _is_sequence(each) else None if each is None else dtype_name(each)
+        for each in entries
+    ]
+
+
 def dtype_name(value: Any) -> str:
     """NumPy's name, or en_dtypes' if the row uses that: plugins compare these as text."""
     return str(value) if value in EN_DTYPES else dtype(value).name
@@ -124,4 +144,4 @@ def _is_sequence(value: Any) -> bool:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, float) or (isinstance(value, int) and value.bit_length() < 1000)
+    return isinstance(value, float) or (isinstance(value, int) and abs(value) <= sys.float_info.max)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass
+from itertools import chain, repeat
 from pkgutil import resolve_name
 from typing import Any
 
@@ -29,6 +30,12 @@ from pipeline.store.raw.mapping import map_input
 
 # Operators whose NumPy function has another name, beyond `acos` for `arccos` and `is_nan` for `isnan`
 _UFUNCS = {"floor_div": "floor_divide", "neg": "negative", "mod": "fmod", "assign_add": "add", "assign_sub": "subtract"}
+# Element-wise functions that are no ufuncs, and how many tensors they take
+_FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
+    "is_pos_inf": (np.isposinf, 1),
+    "is_neg_inf": (np.isneginf, 1),
+    "is_close": (np.isclose, 2),
+}
 
 
 def kernel_operator(row: Row, plugin: Plugin) -> "KernelRow":
@@ -36,7 +43,7 @@ def kernel_operator(row: Row, plugin: Plugin) -> "KernelRow":
     names = (*leading, *(f"input{i}" for i in range(len(leading), len(row.inputs))))
     operator = KernelRow(row=row, plugin=plugin, names=names)
     if not plugin.golden and not operator.has_golden_files():
-        _ufunc(row)
+        _built_in(row)
     return operator
 
 
@@ -46,9 +53,18 @@ class KernelRow(RowOperator):
         return Params({key: each for key, each in self.row.context.items() if key.endswith(("formats", "ori_shapes"))})
 
     def may_change(self) -> tuple[str, ...]:
-        """TTK lets a row name more overwritten inputs than it has outputs, as for an optimizer's state."""
-        inputs = flat_names(self.names, self.row.inputs)
-        return tuple(inputs[i] for i in self.row.written[len(flat(self.row.outputs)) :] if i is not None)
+        """A row may name more overwritten inputs than it has outputs, as for an optimizer's state."""
+        inputs, kept = flat_names(self.names, self.row.inputs), [overwrites for _, overwrites in self._outputs()]
+        return tuple(inputs[i] for i in self.row.written if i is not None and inputs[i] not in kept)
+
+    def warnings(self) -> tuple[str, ...]:
+        if self.plugin.golden or self.has_golden_files():
+            return ()
+        function = _built_in(self.row)
+        read = {} if isinstance(function, np.ufunc) else accepted(function, self.params())
+        return tuple(
+            f"numpy.{function.__name__} ignores the attribute {key}" for key in self.params() if key not in read
+        )
 
     def golden_bytes(self) -> int:
         return sum(each.size * max(each.dtype.itemsize, 4) for each in flat(self.row.outputs) if each)
@@ -84,17 +100,22 @@ class KernelRow(RowOperator):
         for i, (name, overwrites) in enumerate(self._outputs()):
             if i in tolerances and any(run and run[i] is not None for run in results):
                 old = tensors.get(overwrites or "")
-                plain, promoted = (_shaped(run[i], declared[i], old) if run else None for run in results)
+                plain, promoted = (
+                    _shaped(run[i], declared[i], old, self.row.inferred) if run else None for run in results
+                )
                 promoted, dtype = None if plain and i not in promoting else promoted, _stored(declared[i])
-                moved = _shaped(nudged.get(i), declared[i], old)
+                moved = _shaped(nudged.get(i), declared[i], old, self.row.inferred)
                 outputs[name] = make_expected(plain, promoted, moved, dtype, tolerances[i], values, old and overwrites)
                 _require_room(name, outputs[name], old)
         return outputs
 
     def _outputs(self) -> list[tuple[str, str | None]]:
         """Each flat output's name, and the input that it overwrites. An argument written in place keeps its name."""
-        inputs, count = flat_names(self.names, self.row.inputs), len(flat(self.row.outputs))
-        written = [None if i is None else inputs[i] for i in (*self.row.written, *[None] * count)[:count]]
+        inputs, declared = flat_names(self.names, self.row.inputs), flat(self.row.inputs)
+        written = [
+            inputs[i] if i is not None and not _only_lends_room(declared[i], output) else None
+            for output, i in zip(flat(self.row.outputs), chain(self.row.written, repeat(None)), strict=False)
+        ]
         members = nest(inputs, self.row.inputs)
         names: list[str] = []
         for i, slot in enumerate(nest(written, self.row.outputs)):
@@ -118,7 +139,7 @@ class KernelRow(RowOperator):
         if promote:
             keywords |= {key: _promoted(keywords[key]) for key in ("input_dtypes", "output_dtypes")}
         reference = self.plugin.golden
-        with running(reference, seed_of(inputs)) if reference else nullcontext(_ufunc(self.row)) as golden:
+        with running(reference, seed_of(inputs)) if reference else nullcontext(_built_in(self.row)) as golden:
             results = deep_flat(self._invoke(golden, arrays, keywords))
         declared = flat(self.row.outputs)
         if any(declared[len(results) :]):
@@ -139,8 +160,10 @@ class KernelRow(RowOperator):
         attributes = {key: value for key, value in keywords.items() if key in self.row.attributes}
         if library == "torch":
             return _call_torch(golden, arrays, attributes)
-        if library == "numpy" or isinstance(golden, np.ufunc):
-            return golden(*arrays, **attributes)
+        if isinstance(golden, np.ufunc):
+            return golden(*arrays)
+        if library == "numpy":
+            return golden(*arrays, **(attributes if self.plugin.golden else accepted(golden, attributes, arrays)))
         return golden(*arrays, **accepted(golden, keywords, arrays))
 
 
@@ -151,11 +174,13 @@ def _call_torch(function: Callable[..., Any], arrays: list[Any], attributes: Map
     return function(*nest(tensors, arrays), **attributes)
 
 
-def _ufunc(row: Row) -> np.ufunc:
+def _built_in(row: Row) -> Callable[..., Any]:
     """Only element-wise functions, so that a name in a file never reaches the likes of `numpy.load`."""
+    if row.op in _FUNCTIONS and _FUNCTIONS[row.op][1] == len(row.inputs):
+        return _FUNCTIONS[row.op][0]
     for name in (_UFUNCS.get(row.op, row.op), f"arc{row.op[1:]}" * row.op.startswith("a"), row.op.replace("_", "")):
         function = vars(np).get(name)
-        if isinstance(function, np.ufunc) and function.nin == len(row.inputs) and not row.attributes:
+        if isinstance(function, np.ufunc) and function.nin == len(row.inputs):
             return function
     raise GoldenError(f"no plugin declares a kernel golden for {row.op}: pass its file or folder to --plugin")
 
@@ -180,7 +205,7 @@ def _read(output: Declared | None) -> Tensor | None:
     return Tensor.from_bits(np.array(map_input(output.file, output.dtype, output.shape)), output.dtype)
 
 
-def _shaped(result: Any, declared: Declared, old: Tensor | None) -> Returned | None:
+def _shaped(result: Any, declared: Declared, old: Tensor | None, inferred: bool) -> Returned | None:
     """The golden's shape wins over the row's, unless it only merges or adds axes, which TTK would not notice."""
     if result is None:
         return None
@@ -188,9 +213,14 @@ def _shaped(result: Any, declared: Declared, old: Tensor | None) -> Returned | N
     values: Array = returned.values
     if old and old.size == values.size:
         values = values.reshape(old.shape)
-    elif values.size == declared.size and values.ndim != len(declared.shape):
+    elif values.size == declared.size and values.ndim != len(declared.shape) and not inferred:
         values = values.reshape(declared.shape)
     return Returned(values, returned.dtype)
+
+
+def _only_lends_room(old: Declared | None, new: Declared | None) -> bool:
+    """The output takes the input's memory, as another type."""
+    return bool(old and new and old.dtype != new.dtype and old.size * old.dtype.bits == new.size * new.dtype.bits)
 
 
 def _require_room(name: str, output: Output, old: Tensor | None) -> None:

@@ -61,6 +61,9 @@ class RowOperator(Operator):
     def customize(self, hook: Callable[..., Any], tensors: Tensors) -> Tensors:
         """Run the plugin's input hook."""
 
+    def warnings(self) -> tuple[str, ...]:
+        return ()
+
     def params(self) -> Params:
         taken = self._value_keys().values()
         return Params({key: value for key, value in self.row.attributes.items() if key not in taken})
@@ -88,7 +91,7 @@ class RowOperator(Operator):
         declared, tensors = flat(self.row.inputs), flat(list(inputs.values()))
         labels = flat_names(self.names, self.row.inputs)
         tensors = [
-            tensor and _prepared(tensor, each, values, label)
+            tensor and _prepared(tensor, each, values, label, self.row.attributes.get("groups", 1))
             for tensor, each, values, label in zip(tensors, declared, self._values(), labels, strict=True)
         ]
         if self.plugin.customize_inputs and not any(each and each.file for each in declared):
@@ -162,7 +165,7 @@ def _drawn_as(tensor: Declared) -> DType:
     return get_dtype("bool") if tensor.dtype.name == "uint1" else tensor.dtype
 
 
-def _prepared(tensor: Tensor, declared: Declared, values: Any, name: str) -> Tensor:
+def _prepared(tensor: Tensor, declared: Declared, values: Any, name: str, groups: int) -> Tensor:
     if values is not None and not declared.file and declared.size:
         tensor = writable(tensor)
         try:
@@ -171,7 +174,7 @@ def _prepared(tensor: Tensor, declared: Declared, values: Any, name: str) -> Ten
         except (ValueError, TypeError, GoldenError):
             shape = list(declared.seen_shape)
             raise GoldenError(f"attribute {name} does not hold values for {declared.dtype}{shape}") from None
-    if not declared.file and (mask := padding(declared)) is not None:
+    if not declared.file and (mask := padding(declared, groups)) is not None:
         tensor = writable(tensor)
         tensor.storage()[np.broadcast_to(mask, tensor.shape)] = 0
     return Tensor.from_array(np.packbits(tensor.bits())) if declared.dtype.name == "uint1" else tensor

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pipeline.core.errors import GoldenError
 from pipeline.ops.apis.signature import Parameter
+from pipeline.sources.ttk.row import Kind
 from pipeline.sources.ttk.source import Source, Sources
 
 _DECLARES = re.compile(rb"__golden__|__input__|__spec__|TestSpec")
@@ -48,7 +49,7 @@ class Plugins:
             if _DECLARES.search(path.read_bytes()):
                 self._read(self._sources[path])
 
-    def find(self, op: str, *, e2e: bool, near: Path) -> Plugin:
+    def find(self, op: str, *, kind: Kind, near: Path) -> Plugin:
         """Of several files that declare `op`, the one nearest to the case file counts. A TestSpec wins, by hook."""
         self._require_readable(op)
         spec = _nearest(op, self._specs(op), near)
@@ -56,7 +57,7 @@ class Plugins:
         def hook(member: str, older: str) -> Reference | None:
             if spec and self._has(spec, member):
                 return Reference(spec.file, spec.name, member)
-            return _nearest(op, self._declared.get((f"{older} {'e2e' if e2e else 'kernel'}", op), []), near)
+            return _nearest(op, self._declared.get((f"{older} {kind}", op), []), near)
 
         golden, customize_inputs = hook("golden", "__golden__"), hook("customize_inputs", "__input__")
         return Plugin(

@@ -20,15 +20,20 @@ def products_of(series: Sequence[str]) -> tuple[str, ...]:
     return (ours or tuple(chip for chip in wanted if chip not in SHORT_NAMES) or ("other chips",)) if series else ()
 
 
+def unknown_chips(series: Sequence[str]) -> list[str]:
+    """TTK only asks whether its own chip is listed, so such a name is no error; but it may be a slip."""
+    names = (name.removeprefix("-") for name in series)
+    return [
+        unknown("chip", name, SHORT_NAMES.values())
+        for name in names
+        if _chip(name) not in SHORT_NAMES and not re.fullmatch(_OTHERS, name, re.IGNORECASE)
+    ]
+
+
 def golden_chip(products: Sequence[str]) -> str:
     """The chip that a plugin is told it computes for: the newest that the row allows."""
     return next((chip for chip in reversed(SHORT_NAMES) if chip in products), "950")
 
 
 def _chip(name: str) -> str:
-    for chip, pattern in _OURS.items():
-        if re.fullmatch(pattern, name, re.IGNORECASE):
-            return chip
-    if re.fullmatch(_OTHERS, name, re.IGNORECASE):
-        return name
-    raise ValueError(unknown("chip", name, SHORT_NAMES.values()))
+    return next((chip for chip, pattern in _OURS.items() if re.fullmatch(pattern, name, re.IGNORECASE)), name)

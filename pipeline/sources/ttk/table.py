@@ -1,142 +1,137 @@
-"""Find the header and the rows in a CSV file or a workbook."""
+"""Find the headers and the rows in a CSV file or a workbook. Nothing that looks like a case is passed over."""
 
 import csv
 import io
 import re
-import warnings
-import zipfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import zip_longest
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from pipeline.core.errors import GoldenError
+from pipeline.core.errors import FieldError, GoldenError
+from pipeline.core.files import read_text
 from pipeline.sources import limits
+from pipeline.sources.ttk.header import KEYS, SHAPES, header_of, unread_columns
+from pipeline.sources.ttk.workbook import read_sheets
 
-KEY_COLUMNS = ("op_name", "api_name")
-MAX_UNPACKED_BYTES = 8 * limits.MAX_FILE_BYTES
-
-_KEY = re.compile(r"""(?:^|[,;\t|])[ "]*(?:op|api)[ _-]name[ "]*(?:$|[,;\t|])""", re.IGNORECASE)
 _NO_HEADER = "no header row with an op_name or api_name column"
+_SHAPES = re.compile(r"[(\[（]([\s(\[（,]|None)*[\d)]")
+_DTYPE = re.compile(r"(?i)\b((b?float|b?fp?|u?int|complex|hifloat)\d+|bool\b|float\b|double\b|half\b)")
 
-Lines = Iterable[tuple[str, list[str]]]  # where each is, and its cells
+
+class Line(NamedTuple):
+    origin: str
+    cells: list[str]
+    problem: str = ""
+
+
+class Entry(NamedTuple):
+    """A row by column, without its empty cells."""
+
+    origin: str
+    cells: dict[str, str]
+    problem: str  # why they cannot be trusted
 
 
 @dataclass(frozen=True)
 class Table:
     origin: str
     columns: tuple[str, ...]
-    rows: list[tuple[str, dict[str, str]]]  # where each is, and its cells that are not empty
+    rows: list[Entry] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def read_tables(path: Path) -> list[Table]:
-    """One for a CSV file, and one for each sheet that has a header."""
+    """One for each header."""
     content = limits.read_case_file(path)
-    sheets = _sheets(path, content) if path.suffix.lower() == ".xlsx" else [_csv_lines(path, content)]
-    if tables := [table for lines in sheets if (table := _table(lines))]:
-        return tables
-    raise GoldenError(f"{path} has {_NO_HEADER}")
+    sheets: Iterable[Iterable[Line]]
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        sheets = (
+            (Line(f"{path}[{name}]:{number}", row) for number, row in enumerate(grid, 1) if row)
+            for name, grid in read_sheets(path, content)
+        )
+    else:
+        sheets = [_csv_lines(path, content)]
+    tables = [table for lines in sheets for table in _tables(lines)]
+    if not tables:
+        raise GoldenError(f"{path} has {_NO_HEADER}")
+    # A sheet of results names its cases too.
+    return [_checked(table) for table in list(filter(_has_cases, tables)) or tables]
 
 
-def _table(lines: Lines) -> Table | None:
-    table = None
-    for origin, line in lines:
-        cells = [cell.strip() for cell in line]
-        if not any(cells):
-            continue
-        if table is None:
-            table = _header(origin, cells)
-        elif not _is_header(cells):
-            table.rows.append((origin, _named(origin, table.columns, cells)))
-            limits.check_case_count(len(table.rows), origin)
-        elif [name for name in map(_column, cells) if name] != [name for name in table.columns if name]:
-            raise GoldenError(f"{origin}: a second, different header; keep one table to a file or sheet")
+def _tables(lines: Iterable[Line]) -> list[Table]:
+    tables: list[Table] = []
+    for origin, line, problem in lines:
+        cells = [cell.strip().strip("\ufeff\u200b") for cell in line]
+        if columns := header_of(cells):
+            named = (name or f"column {number}" for number, name in enumerate(columns, 1))
+            tables.append(Table(origin, tuple(named)))
+        elif tables and any(cells):
+            _add(tables[-1], Line(origin, cells, problem))
+        elif _is_case(cells):
+            raise GoldenError(f"{origin}: this looks like a case, but above it is {_NO_HEADER}")
+    return tables
+
+
+def _is_case(cells: Iterable[str]) -> bool:
+    """It has shapes in one cell and dtypes in another, which a title or a line of a legend has not."""
+    cells = list(cells)
+    return any(map(_SHAPES.match, cells)) and any(_DTYPE.search(cell) for cell in cells if not _SHAPES.match(cell))
+
+
+def _has_cases(table: Table) -> bool:
+    return any(name in table.columns for name in SHAPES) or any(_is_case(row.cells.values()) for row in table.rows)
+
+
+def _add(table: Table, line: Line) -> None:
+    origin, cells, problem = line
+    last = max(i for i, name in enumerate(table.columns) if not name.startswith("column "))
+    # A remark that was typed without quotes may hold commas. So may shapes, but they then lose a bracket.
+    if table.columns[last] == "remark" and all(cell.count("(") == cell.count(")") for cell in cells[:last]):
+        cells = [*cells[:last], ", ".join(filter(None, cells[last:]))]
+    named = {name: cell for name, cell in zip(table.columns, cells, strict=False) if cell}
+    if any(cells[len(table.columns) :]):
+        problem = problem or "more cells than the header has columns; is a cell with commas not in quotes?"
+    is_note = not any(key in named for key in KEYS) or cells[0].startswith("#")
+    if is_note and not problem and not any(key in named for key in SHAPES) and not _is_case(cells):
+        table.warnings.append(f"{origin}: read as a note, since it has no operator and shapes")
+    else:
+        table.rows.append(Entry(origin, named, problem))
+        limits.check_case_count(len(table.rows), origin)
+
+
+def _checked(table: Table) -> Table:
+    try:
+        if unread := unread_columns(table.columns, [row.cells for row in table.rows]):
+            table.warnings.append(f"{table.origin}: not TTK's columns, and so not read: {', '.join(unread)}")
+    except FieldError as error:
+        raise GoldenError(f"{table.origin}: {error}") from None
     return table
 
 
-def _column(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", cell.lstrip("\ufeff").lower())
-
-
-def _is_header(cells: list[str]) -> bool:
-    return any(len(cell) < 12 and cell[-4:].lower() == "name" and _column(cell) in KEY_COLUMNS for cell in cells)
-
-
-def _header(origin: str, cells: list[str]) -> Table | None:
-    if not _is_header(cells):
-        return None
-    seen: set[str] = set()
-    for name in filter(None, map(_column, cells)):
-        if name in seen:
-            raise GoldenError(f"{origin}: the column {name!r} is there twice")
-        seen.add(name)
-    return Table(origin, tuple(map(_column, cells)), [])
-
-
-def _named(origin: str, columns: tuple[str, ...], cells: list[str]) -> dict[str, str]:
-    if any(cells[len(columns) :]):
-        raise GoldenError(f"{origin}: more cells than the header has columns; is a cell with commas not in quotes?")
-    return {name: cell for name, cell in zip_longest(columns, cells) if name and cell}
-
-
-def _csv_lines(path: Path, content: bytes) -> Lines:
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise GoldenError(
-            f"{path}:{line}: the encoding is not UTF-8 (GBK or UTF-16, perhaps): save it as 'CSV UTF-8' or as xlsx"
-        ) from None
-    lines = io.StringIO(text, newline="").readlines()
-    start = next((i for i, line in enumerate(lines) if _KEY.search(line.strip("\r\n"))), None)
-    if start is None:
-        return
+def _csv_lines(path: Path, content: bytes) -> Iterator[Line]:
+    lines = io.StringIO(read_text(content, path), newline="").readlines()
     # Rows are full of commas, whatever the separator, so only the header can tell.
-    reader = csv.reader(
-        lines[start:], delimiter=max(",;\t|", key=lines[start].count), skipinitialspace=True, strict=True
-    )
-    number = start + 1
-    try:
-        for cells in reader:
-            yield f"{path}:{number}", cells
-            number = start + reader.line_num + 1
-    except csv.Error as error:
-        raise GoldenError(f"{path}:{number}: {error}; is a quote left open?") from None
+    for delimiter in ",;\t|":
+        if any(header_of(cells) for _, cells, _ in _records(lines, delimiter)):
+            return (Line(f"{path}:{number}", cells, problem) for number, cells, problem in _records(lines, delimiter))
+    return iter(())
 
 
-def _sheets(path: Path, content: bytes) -> Iterator[Lines]:
-    formulas = _workbook(path, content, computed=False)
-    results = None
-    for sheet in formulas.worksheets:
-        where = f"{path}[{sheet.title}]"
-        if sheet.max_row * sheet.max_column > limits.MAX_VALUES:
-            raise GoldenError(f"{where} spans more than the limit of {limits.MAX_VALUES:,} cells")
-        grid = [list(row) for row in sheet.iter_rows()]
-        for row in grid:
-            for i, cell in enumerate(row):
-                if cell.data_type == "f":
-                    results = results or _workbook(path, content, computed=True)
-                    row[i] = results[sheet.title][cell.coordinate]
-                    if row[i].value is None and row[i].data_type == "n":
-                        raise GoldenError(f"{where}: the formula in {cell.coordinate} has no saved result")
-        for merged in sheet.merged_cells.ranges:  # down a column, one value stands for several cases
-            for row in grid[merged.min_row : merged.max_row]:
-                row[merged.min_col - 1] = grid[merged.min_row - 1][merged.min_col - 1]
-        yield [
-            (f"{where}:{number}", ["" if cell.value is None else str(cell.value) for cell in row])
-            for number, row in enumerate(grid, 1)
-        ]
-
-
-def _workbook(path: Path, content: bytes, *, computed: bool) -> Any:
-    import openpyxl
-
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about styles and extensions, which hold no cases
-            if sum(part.file_size for part in archive.infolist()) <= MAX_UNPACKED_BYTES:
-                return openpyxl.load_workbook(io.BytesIO(content), data_only=computed)
-    except Exception as error:  # openpyxl lets the errors of its parsers through
-        raise GoldenError(f"{path} is not a readable xlsx workbook: {error}") from None
-    raise GoldenError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 20} MiB")
+def _records(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str], str]]:
+    """Each with its first line's number. After a quote that is left open, reading goes on with the next line."""
+    done = 0
+    while done < len(lines):
+        start = done
+        rest = map(lines.__getitem__, range(start, len(lines)))
+        reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
+        try:
+            for cells in reader:
+                yield done + 1, cells, ""
+                done = start + reader.line_num
+        except csv.Error as error:
+            line = lines[done].rstrip("\r\n").replace("\0", "")
+            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True), [])
+            whole = line.count('"') % 2 == 0 and len(line) <= csv.field_size_limit()  # as with a space after a quote
+            done += 1
+            yield done, cells, "" if whole else f"{error}; is a quote left open?"

@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 import openpyxl
 import pytest
@@ -47,68 +48,143 @@ def clean(tmp_path):
         text([["", *row[::-1], ""] for row in (HEADER, *ROWS)]),
         text([[*HEADER, "networkname"], *([*row, "x"] for row in ROWS)]),
         text().replace("True", "TRUE").replace("False", "0").replace("1e-05", "1.00E-05"),
+        text().replace("True", "是").replace("False", "否"),
+        text().encode("gbk"),
+        text(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+        text([[f"{name}（注释）" for name in HEADER], *ROWS]),
+        text([[f"注释\n{name.title().replace('_', '')}" for name in HEADER], *ROWS]),
+        text([HEADER, ROWS[0], ["Edge cases"], HEADER[::-1], *(row[::-1] for row in ROWS[1:]), ["# end, at last"]]),
+        text([[*HEADER[:-1], "dyn_input_ori_formats", "remark"], *([*row[:-1], "('ND',)", row[-1]] for row in ROWS)]),
+        text([[*HEADER, "const_input_indexes", "manual_input_binaries"], *([*row, "(0,)", "{}"] for row in ROWS)]),
+        text().replace('"绝对值, 小"', "绝对值, 小"),
+        text().replace('",', '" ,'),
+        text().replace("((4, 8),)", "（（4，8），）").replace("'float32'", "‘float32’"),
     ],
+    ids=lambda saved: "",
 )
 def test_a_csv_file_reads_the_same_however_it_was_saved(tmp_path, clean, saved):
-    (tmp_path / "saved.csv").write_bytes(saved.encode())
+    (tmp_path / "saved.csv").write_bytes(saved if isinstance(saved, bytes) else saved.encode())
     assert read(tmp_path / "saved.csv") == clean
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (text().encode("gbk"), r"saved.csv:2: the encoding is not UTF-8 \(GBK"),
-        (text().encode("utf-16"), "UTF-16"),
-        (text(delimiter=";").replace("1e-05", "1,00E-05").encode(), "absolute_precision: .* decimal comma"),
-        (text().replace('"', "").encode(), "saved.csv:2: more cells than"),
-        (text().replace("is_enabled", "is_enable").encode(), "did you mean 'is_enabled'"),
-        (text().replace("remark", "is_enabled").encode(), "'is_enabled' is there twice"),
-        (text([HEADER, ROWS[0], HEADER[::-1]]).encode(), "saved.csv:3: a second, different header"),
-        (text().replace('小"', "小", 1).encode(), "quote"),
-        (b"name,shape\n", "no header row"),
+        (text().replace("is_enabled", "is_enable"), "did you mean 'is_enabled'"),
+        (text().replace("is_enabled", "是否启用"), "did you mean 'is_enabled'"),
+        (text([[*HEADER, "settings"], [*ROWS[0], "{'axis': 1}"]]), "did you mean 'attributes'"),
+        (text().replace("remark", "is_enabled"), "is_enabled: the column is there twice"),
+        (text([["Title"], ROWS[0], HEADER, ROWS[2]]), "saved.csv:2: this looks like a case"),
+        (text().replace("input_shapes", "stc_inputs"), "older TTK: stc_inputs is now input_shapes"),
+        (text().replace("input_shapes", "dimensions"), "no column input_shapes"),
+        ("name,shape\n", "no header row"),
     ],
+    ids=lambda value: value[-20:],
 )
-def test_what_cannot_be_read_is_named(tmp_path, content, cause):
-    (tmp_path / "saved.csv").write_bytes(content)
+def test_a_file_that_would_be_misread_is_refused(tmp_path, content, cause):
+    (tmp_path / "saved.csv").write_bytes(content.encode())
     with pytest.raises(GoldenError, match=cause):
         read(tmp_path / "saved.csv")
 
 
-def test_a_workbook_reads_like_the_csv_file(tmp_path, clean):
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (text(delimiter=";").replace("1e-05", "1,00E-05", 1), "absolute_precision: .* decimal comma"),
+        (text().replace('"((4, 8),)"', "((4, 8),)", 1), "more cells than"),
+        (text([HEADER[:-1], ROWS[0], *(row[:-1] for row in ROWS[1:])]), "more cells than"),
+        (text().replace('小"', "小", 1), "quote left open"),
+        (text().replace("True", "perhaps"), "is_enabled: expected True or False"),
+        (text().replace("1e-05", "#REF!", 1), "absolute_precision: the cell is #REF!"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_a_broken_line_is_an_error_and_costs_no_other(tmp_path, content, cause):
+    (tmp_path / "saved.csv").write_bytes(content.encode())
+    broken, other = load_cases(tmp_path / "saved.csv", [])
+    assert re.search(f"saved.csv:2: .*{cause}", broken.error)
+    assert (broken.id, other.id, other.error) == ("a", "b", None)
+
+
+def test_what_is_not_read_is_mentioned(tmp_path):
+    rows = [
+        [*HEADER[::-1], "soc_series", "owner", ""],
+        [*ROWS[0][::-1], "Ascend910B, Ascend910D", "Li", "x"],
+        ["To do"],
+    ]
+    (tmp_path / "saved.csv").write_bytes(text(rows).encode())
+    [case] = load_cases(tmp_path / "saved.csv", [])
+    assert case.products == ("a2",)
+    for warning, words in zip(case.warnings, (":3: read as a note", "owner, column 12", "'Ascend910D'"), strict=True):
+        assert words in warning
+
+
+@pytest.fixture
+def book():
     book = openpyxl.Workbook()
-    book.active.append(["notes"])
-    first, second = book.create_sheet("first"), book.create_sheet("second")
+    for row in (["column", "meaning", "example"], ["op_name", "the operator"], ["input_shapes", "", "((2, 3),)"]):
+        book.active.append(row)
+    first, second, results = map(book.create_sheet, ("first", "second", "results"))
     for row in (["Title"], [], HEADER, [*ROWS[0][:6], 1e-5, True, ROWS[0][8]]):
         first.append(row)
     for row in (HEADER, [*ROWS[1][:6], 1e-5, 0, ROWS[1][8]], ROWS[2]):
         second.append(row)
+    for row in (["testcase_name", "op_name", "result"], ["a", "abs", "=1=2"]):
+        results.append(row)
     second.merge_cells("G2:G3")
-    book.save(tmp_path / "saved.xlsx")
-    assert read(tmp_path / "saved.xlsx") == clean
+    second["XFD1000000"].number_format = "0.00"
+    return book
 
-    second["H3"] = "=1=2"
-    book.save(tmp_path / "saved.xlsx")
-    with pytest.raises(GoldenError, match=r"\[second\]: the formula in H3 has no saved result"):
-        read(tmp_path / "saved.xlsx")
-    (tmp_path / "saved.xlsx").write_text(text())
+
+def saved(book, folder):
+    book.save(folder / "saved.xlsx")
+    return folder / "saved.xlsx"
+
+
+def test_a_workbook_reads_like_the_csv_file(tmp_path, clean, book):
+    assert read(saved(book, tmp_path)) == clean
+    book["first"]["A4"] = 17
+    assert read(saved(book, tmp_path))[0][0] == "17"
+
+
+@pytest.mark.parametrize(("cell", "cause"), [("=1=2", "the formula has no saved result"), ("#N/A", "the cell is #N/A")])
+def test_a_cell_without_a_value_is_not_taken_for_an_empty_one(tmp_path, book, cell, cause):
+    book["second"]["C3"] = cell
+    whole, broken = load_cases(saved(book, tmp_path), [])
+    assert whole.error is None and broken.error.endswith(f"[second]:3: input_shapes: {cause}")
+
+
+@pytest.mark.parametrize(
+    ("place", "cell", "cause"),
+    [
+        ("B1", "operator", r"\[second\]:2: this looks like a case, .* op_name"),
+        ("XFD1000000", "x", "column XFD .* limit"),
+    ],
+)
+def test_a_workbook_that_would_be_misread_is_refused(tmp_path, book, place, cell, cause):
+    book["second"][place] = cell
+    with pytest.raises(GoldenError, match=cause):
+        read(saved(book, tmp_path))
+
+
+def test_text_is_no_workbook(tmp_path):
+    (tmp_path / "saved.xlsx").write_text(text(), "utf-8")
     with pytest.raises(GoldenError, match="not a readable xlsx"):
         read(tmp_path / "saved.xlsx")
 
 
-def test_every_malformed_row_is_reported_with_its_line_and_column(bench):
-    with pytest.raises(GoldenError) as raised:
-        bench.cases(
-            kernel_row(input_shapes="((4, -1),)"),
-            kernel_row(input_dtypes="flaot16"),
-            kernel_row(input_dtypes="('float16', 'int8')"),
-            kernel_row(soc_series="Ascend91OB"),
-            kernel_row(output_inplace_indexes="(1,)"),
-            e2e_row("torch.abs", "((4,),)", tensor_storage_shapes="((6,),)", tensor_view_strides="((2,),)"),
-            kernel_row(input_shapes="broken(", is_enabled="FALSE"),
-        )
-    columns = ["input_shapes", "input_dtypes", "input_dtypes", "soc_series", "output_inplace_indexes", "tensor_storage"]
-    for number, (line, column) in enumerate(zip(str(raised.value).splitlines(), columns, strict=True), 2):
-        assert f"cases.csv:{number}: " in line and f": {column}" in line
+def test_every_malformed_row_is_an_error_with_its_line_and_column(bench):
+    cases = bench.cases(
+        kernel_row(input_shapes="((4, -1),)"),
+        kernel_row(input_dtypes="flaot16"),
+        kernel_row(input_dtypes="('float16', 'int8')"),
+        kernel_row(output_inplace_indexes="(1,)"),
+        e2e_row("torch.abs", "((4,),)", tensor_storage_shapes="((6,),)", tensor_view_strides="((2,),)"),
+        kernel_row(input_shapes="broken(", is_enabled="FALSE"),
+    )
+    columns = ["input_shapes", "input_dtypes", "input_dtypes", "output_inplace_indexes", "tensor_storage"]
+    for number, (case, column) in enumerate(zip(cases, columns, strict=True), 2):
+        assert f"cases.csv:{number}: {column}" in case.error
 
 
 def test_ids_are_unique_and_do_not_move_when_a_row_is_disabled(bench):
@@ -140,12 +216,11 @@ def test_labels(bench):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        (kernel_row(op_name="abs", batch_seed="(1,)"), "batch_seed is not supported"),
-        (kernel_row(op_name="abs", golden_api="torch.abs"), "golden_api is not supported in kernel rows"),
-        (kernel_row(op_name="abs", output_shapes="ELEWISE"), "write the shapes out"),
-        (e2e_row("aclnnAbs", "((2,),)"), "aclnn rows"),
+        (kernel_row(op_name="abs", batch_seed="(1,)"), "batch_seed: the column is not supported"),
+        (kernel_row(op_name="abs", golden_api="torch.abs"), "golden_api: the column is not supported in kernel rows"),
+        (kernel_row(op_name="add", input_shapes="((2,), (3,))", output_shapes="ELEWISE"), "ELEWISE does not fit"),
         (kernel_row(op_name="load"), "no plugin declares a kernel golden for load"),
-        (kernel_row(op_name="abs", attributes="{'scale': 2}"), "no plugin declares"),
+        (kernel_row(op_name="abs", input_shapes="((1000000, 1000000),)"), "larger than the limit"),
     ],
 )
 def test_a_row_that_cannot_be_generated_costs_only_itself(bench, row, cause):
@@ -154,8 +229,6 @@ def test_a_row_that_cannot_be_generated_costs_only_itself(bench, row, cause):
 
 
 def test_limits(bench, monkeypatch):
-    with pytest.raises(GoldenError, match=r"cases.csv:2: .* larger than the limit"):
-        bench.cases(kernel_row(op_name="abs", input_shapes="((1000000, 1000000),)"))
     monkeypatch.setattr(limits, "MAX_CASES", 2)
     with pytest.raises(GoldenError, match="more than the limit of 2"):
         bench.cases(*[kernel_row()] * 3)

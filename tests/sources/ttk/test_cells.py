@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from pipeline.core.errors import FieldError
 from pipeline.sources.ttk.cells import parse_cell
-from pipeline.sources.ttk.columns import KNOWN, parse_row
+from pipeline.sources.ttk.columns import parse_row
+from pipeline.sources.ttk.header import KNOWN
 from tests.sources.ttk.bench import e2e_row, kernel_row
 
 literals = st.recursive(

@@ -209,7 +209,8 @@ def test_the_rows_tolerance_is_rtol_and_the_share_that_may_miss(bench):
     golden = bench.golden(kernel_row(precision_tolerances="((0.01, 0.05),)", absolute_precision="1E-3"))
     assert golden.outputs["output0"].tolerance == Tolerance("isclose", {"rtol": 0.01, "atol": 1e-3, "share": 0.05})
     x, position = values(golden, "x"), np.arange(32).reshape(4, 8)
-    assert passes(golden, x * 1.009 + (position < 1)) and not passes(golden, x + (position < 2))
+    assert passes(golden, x * np.where(position < 1, 1.05, 1.009))
+    assert not passes(golden, x * np.where(position < 2, 1.05, 1)) and not passes(golden, x + 1e9 * (position < 1))
     assert not passes(bench.golden(kernel_row(precision_tolerances="((1, 1),)")), x + 1)
 
 

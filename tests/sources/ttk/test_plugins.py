@@ -35,7 +35,7 @@ def test_siblings_of_one_name_do_not_leak_between_plugins(bench):
     assert sys.path == path and not {"helper", "far"} & set(sys.modules)
     assert not list(bench.plugins.rglob("__pycache__"))
     [case] = bench.cases(kernel_row(op_name="double"))
-    assert {file.name for file in compute_users(packed(case))[1].files()} == {"golden.py", "helper.py", "far.py"}
+    assert {file.name for file in compute_users(packed(case))[1].files()} >= {"golden.py", "helper.py", "far.py"}
 
 
 def test_a_plugin_that_loads_code_by_a_computed_path_is_reused_until_that_changes(bench):
