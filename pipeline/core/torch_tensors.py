@@ -33,15 +33,18 @@ def to_torch(tensor: Tensor, *, share: bool = False) -> torch.Tensor:
     return typed(data if share else data.clone(), tensor.dtype, tensor.shape, tensor.view)
 
 
-def from_torch(tensor: torch.Tensor, declared: DType | None = None) -> Tensor:
-    """A dense copy, from any device. It is of the `declared` dtype if it has the type that that one travels as."""
+def from_torch(tensor: torch.Tensor, declared: DType | None = None, *, share: bool = False) -> Tensor:
+    """Dense, from any device. A copy, unless it may `share` the tensor's memory.
+
+    It is of the `declared` dtype if it has the type that that one travels as.
+    """
     dtype = declared if declared and tensor.dtype == torch_type(declared) else DTYPE_OF.get(tensor.dtype)
     if dtype is None:
         raise GoldenError(f"a tensor of {tensor.dtype} cannot be stored")
     tensor = tensor.detach().resolve_conj().resolve_neg()
     if dtype.paired or dtype.kind == "bool":  # a device cannot copy one, and would turn the other's sentinel to True
         tensor = tensor.view(_CARRIERS[dtype.itemsize])
-    host = tensor.to("cpu", copy=True)
+    host = tensor.to("cpu", copy=not share)
     if dtype.library != "numpy":
         host = host.view(_CARRIERS[dtype.itemsize])
     return Tensor(dtype, tuple(host.shape), InMemory(np.ascontiguousarray(host.numpy()).reshape(-1).view(np.uint8)))

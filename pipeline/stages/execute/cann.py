@@ -2,14 +2,20 @@
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from pipeline.runtime.workers import LOG_BYTES
+from pipeline.stages.execute.aclnn.search import CUSTOM_PATH, custom_path
 
-ALIGNMENT = 32  # CANN pads every allocation so that its own kernels may move whole blocks of this many bytes
+ALIGNMENT = 32  # CANN's own kernels move whole blocks of this many bytes
 # torch_npu spells it both ways, and says it only once per operator and process.
 CPU_FALLBACK = r"(?:CAUTION: [^\n]{0,500}?)?will fall ?back to run on the CPU"
+# The runtime's own codes, where 161xxx and 561xxx are about arguments; and what no input is to blame for.
+FAULT = r"\b(361001|[25]07\d{3})\b|NPU out of memory|CPU fallback is disabled"
+# Each of these hides the warning of a fallback, unless it is 0.
+_HIDING = ("RANK", "TORCH_NPU_WARNING_DISABLE", "TORCH_NPU_DISABLED_WARNING")
 
 # A bare Ascend910B is a first-generation 910.
 _SOC_NAMES = {"a2": r"Ascend910B\d", "a3": r"Ascend910_93", "950": r"Ascend950"}
@@ -18,6 +24,17 @@ _SOC_NAMES = {"a2": r"Ascend910B\d", "a3": r"Ascend910_93", "950": r"Ascend950"}
 def chip_of(soc_name: str) -> str:
     """a2, a3 or 950; any other chip goes by its own name."""
     return next((chip for chip, pattern in _SOC_NAMES.items() if re.match(pattern, soc_name)), soc_name.lower())
+
+
+def environment(packages: Sequence[str]) -> dict[str, str]:
+    """What a process must have before it imports torch_npu."""
+    shown = {name: "0" for name in _HIDING if name in os.environ}
+    return shown | ({CUSTOM_PATH: custom_path(packages)} if packages else {})
+
+
+def added_bytes(chip: str, version: str) -> int:
+    """What torch_npu's allocator adds to every request."""
+    return 0 if chip == "950" and tuple(map(int, re.findall(r"\d+", version)[:2])) >= (9, 1) else 32
 
 
 def installed_version() -> str:
@@ -31,13 +48,13 @@ def installed_version() -> str:
 
 
 def device_log(pid: int, since: float) -> str:
-    """The end of what CANN logged for a process, on the device and on the host. Containers reuse process ids."""
+    """The end of what CANN and sip logged for a process. Containers reuse process ids."""
     work = Path(os.environ.get("ASCEND_WORK_PATH") or Path("~/ascend").expanduser())
-    root = Path(os.environ.get("ASCEND_PROCESS_LOG_PATH") or work / "log")
-    tails = []
-    for pattern in (f"**/device-{pid}_*.log", f"**/plog-{pid}_*.log"):
+    chosen = os.environ.get("ASCEND_PROCESS_LOG_PATH")
+    logs, tails = Path(chosen or work / "log"), []
+    for root, name in ((logs, "device-"), (logs, "plog-"), (Path(chosen or "asdsip"), "asdsip_")):
         with suppress(OSError):
-            recent = [path for path in root.glob(pattern) if path.stat().st_mtime >= since - 1]
+            recent = [path for path in root.rglob(f"{name}{pid}_*.log") if path.stat().st_mtime >= since - 1]
             # The run logs hold only routine notes; faults go to the debug ones.
             if path := max(recent, key=lambda path: ("debug" in path.parts, path.name), default=None):
                 with path.open("rb") as file:
@@ -53,7 +70,7 @@ def remedy(cause: str) -> str:
     if "No module named 'torch_sip'" in cause:
         return "build torch_sip with sip_pta/build.sh of the sip repository"
     if "No module named 'pypto'" in cause:
-        return "install PyPTO: pip install pypto"
+        return "install the PyPTO of this CANN: pypto==0.1.2 for 8.5.0, pypto==0.2.0 for 9.0.0; from 9.1.0 CANN has it"
     if "libasdsip" in cause:
         return "source asdsip's set_env.sh as well as CANN's, usually /usr/local/Ascend/nnal/asdsip/set_env.sh"
     if not os.environ.get("ASCEND_HOME_PATH"):

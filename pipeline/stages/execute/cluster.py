@@ -1,28 +1,32 @@
 """`exec` on a cluster's devices: one actor per device, around the same `Device` as on one host."""
 
+import os
 import pickle
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from msgspec import structs
+
 from pipeline.core.errors import GoldenError
 from pipeline.core.records import Outcome
 from pipeline.runtime.cluster.connection import connected, ray
-from pipeline.runtime.cluster.mirror import Files, Shipper, mirrored, portable
+from pipeline.runtime.cluster.mirror import Files, Shipper, at_home, mirrored, portable
 from pipeline.stages.execute.device import Device
+from pipeline.stages.execute.digests import VARIABLE
 from pipeline.stages.execute.messages import Identity, Job, Setup
 from pipeline.stages.execute.schedule import Pool
-from pipeline.stages.execute.worker.user_code import named_siblings
 
 _RESOURCES = {"ascend": "NPU", "cuda": "GPU"}
+_VISIBLE = {"ascend": "ASCEND_RT_VISIBLE_DEVICES", "cuda": "CUDA_VISIBLE_DEVICES"}
 _PLACING_SECONDS = 120
 
 
 @contextmanager
 def open_cluster_pool(setup: Setup, address: str) -> Iterator[Pool]:
     with connected(address), ExitStack() as opened:
-        files, devices = Shipper().ship(_code(setup)), []
+        files, devices = Shipper().ship(code=_code(setup)), []
         for placement in _placements(setup.backend, address):
             devices.append(_Remote(ray.remote(_OnNode).options(num_cpus=0, **placement).remote(files, portable(setup))))
             opened.callback(devices[-1].close)
@@ -30,7 +34,7 @@ def open_cluster_pool(setup: Setup, address: str) -> Iterator[Pool]:
 
 
 def _placements(backend: str, address: str) -> list[dict[str, Any]]:
-    """Every free device. Ray shows each actor only its own, through ASCEND_RT_VISIBLE_DEVICES or CUDA's like."""
+    """Every free device."""
     if resource := _RESOURCES.get(backend):
         claim = {"num_gpus": 1} if resource == "GPU" else {"resources": {resource: 1}}
         placements: list[dict[str, Any]] = [claim] * int(ray.available_resources().get(resource, 0))
@@ -44,21 +48,26 @@ def _placements(backend: str, address: str) -> list[dict[str, Any]]:
 
 
 def _code(setup: Setup) -> Iterator[Path]:
-    """The kernels and plugins, and the modules and libraries beside them that they may load."""
     for path in filter(None, (setup.kernels, *setup.plugins)):
         if not path.exists():
             raise GoldenError(f"{path} does not exist")
-        if path.is_dir():
-            yield from path.rglob("*.py")
-        else:
-            yield from (path, *path.resolve().parent.glob("*.py"), *named_siblings(path))
+        yield from path.rglob("*.py") if path.is_dir() else [path]
+
+
+def _own_card(backend: str) -> int:
+    """Ray shows an actor only its own card, unless a RAY_EXPERIMENTAL_NOSET variable tells it not to."""
+    if backend not in _RESOURCES:
+        return 0
+    [card] = ray.get_runtime_context().get_accelerator_ids()[_RESOURCES[backend]]
+    visible = os.environ.get(_VISIBLE[backend])
+    return visible.split(",").index(card) if visible else int(card)
 
 
 class _OnNode:
     def __init__(self, files: Files, setup: bytes) -> None:
         self._opened = ExitStack()
         self._opened.enter_context(mirrored(files))
-        self._device = Device(pickle.loads(setup), 0)
+        self._device = Device(settings := pickle.loads(setup), _own_card(settings.backend))
         self._opened.callback(self._device.close)
 
     def call(self, method: str, *arguments: Any) -> tuple[Any, str, bool, str]:
@@ -68,6 +77,9 @@ class _OnNode:
             result = getattr(device, method)(*arguments)
         except GoldenError as error:
             result = error
+        if isinstance(result, Outcome):  # --resume looks where the command runs
+            files = {at_home(name): digest for name, digest in result.loaded.items() if not name.startswith(VARIABLE)}
+            result = structs.replace(result, loaded=files)
         return result, device.name, device.ready, device.lost
 
     def node(self) -> str:

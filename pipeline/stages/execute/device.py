@@ -10,10 +10,10 @@ from msgspec import structs
 
 from pipeline.core.errors import GoldenError
 from pipeline.core.records import Outcome
-from pipeline.runtime.workers import Result, Worker, WorkerFailure
+from pipeline.runtime.workers import LOG_BYTES, Result, Worker, WorkerFailure
 from pipeline.stages.execute import cann, worker
 from pipeline.stages.execute.in_process import InProcess
-from pipeline.stages.execute.messages import Identity, Job, Labels, Setup
+from pipeline.stages.execute.messages import Environment, Identity, Job, Labels, Setup
 
 _START_SECONDS = 300  # importing torch_npu from a cold network disk
 _PROBE_SECONDS = 120
@@ -23,6 +23,7 @@ _LOAD_SECONDS = 30  # the least that importing the user's code gets, however sho
 _ENVIRONMENT = {"OMP_WAIT_POLICY": "PASSIVE"}
 # Importing torch would import torch_npu, which fails where CANN is not set up.
 _WITHOUT_NPU = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+_CHOOSE_THE_CARD = ("ASCEND_RT_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "TILE_FWK_DEVICE_ID")
 
 
 class Device:
@@ -38,8 +39,17 @@ class Device:
         self._identity: Identity | None = None
         self._kernels: Labels = {}
         watch = re.compile(cann.CPU_FALLBACK.encode()) if self._ascend else None
-        environment = _ENVIRONMENT | ({} if self._ascend else _WITHOUT_NPU) | dict(os.environ)
-        self._worker = InProcess(watch) if setup.in_process else Worker(environment, watch=watch)
+        ours = {name: value for name, value in _ENVIRONMENT.items() if name not in os.environ}
+        if self._ascend:
+            ours |= (needed := cann.environment(setup.opp))
+            if setup.in_process:
+                os.environ.update(needed)
+        else:
+            ours |= {name: value for name, value in _WITHOUT_NPU.items() if name not in os.environ}
+        self._environment: Environment = {**os.environ, **dict.fromkeys([*ours, *_CHOOSE_THE_CARD])}
+        self._worker = InProcess(watch) if setup.in_process else Worker(ours, watch=watch)
+        self._last = ""  # the case that this process launched last
+        self._loaded: dict[str, str] = {}  # and what it had loaded by then
 
     def count(self) -> int:
         """How many devices of its kind this host shows."""
@@ -47,12 +57,13 @@ class Device:
 
     def open(self) -> Identity:
         """Start a worker, probe the device and load the kernels, or raise `GoldenError`."""
-        self._opened_at = time.time()
+        self._opened_at, self._last = time.time(), ""
         self.count()
         unhealthy = f"{self._setup.backend} device {self.index} is not usable: "
         self.name = self._step(unhealthy, worker.open_device, self._setup, self.index, timeout=_PROBE_SECONDS)
+        seconds = max(self._setup.timeout, _LOAD_SECONDS)
         identity, self._kernels = self._step(
-            "cannot load the kernels: ", worker.load_kernels, timeout=max(self._setup.timeout, _LOAD_SECONDS)
+            "cannot load the kernels: ", worker.load_kernels, self._environment, timeout=seconds
         )
         if self._identity and not identity.agrees_with(self._identity):
             raise GoldenError("the kernels or libraries changed during the run")
@@ -67,12 +78,19 @@ class Device:
         try:
             outcome = self._worker.call(worker.run, job, timeout=self._setup.timeout)
         except WorkerFailure as failure:
-            return self._failed(job, str(failure))
+            outcome = self._failed(job, str(failure))
         if self._worker.noticed:
-            return self._failed(job, f"torch_npu fell back to the CPU: {self._worker.noticed}")
-        if outcome.violations:  # a stray write may have hit anything in that process
-            self.ready = False
-        return structs.replace(outcome, log=self._worker.log) if self._worker.log else outcome
+            outcome = self._failed(job, f"torch_npu fell back to the CPU: {self._worker.noticed}")
+        outcome = structs.replace(outcome, log=(self._worker.log + outcome.log)[-LOG_BYTES:], after=self._last)
+        if outcome.status != "skipped":
+            self._last, self._loaded = job.id, outcome.loaded
+        # After one failed launch torch_npu drops later ones silently, and a stray write may have hit anything.
+        self.ready = outcome.cause != "fault" and not outcome.violations
+        if outcome.cause == "fault":
+            self._worker.stop(gently=self._ascend)  # CANN flushes its logs as the process ends
+        if outcome.cause and self._ascend:
+            return structs.replace(outcome, device_log=cann.device_log(self._worker.pid, self._opened_at))
+        return outcome
 
     def recover(self) -> None:
         """Start afresh and probe. A device that stays unhealthy is `lost`, never reset: others may be using it."""
@@ -104,15 +122,6 @@ class Device:
             raise GoldenError(f"{context}torch_npu fell back to the CPU: {self._worker.noticed}")
         return result
 
-    def _failed(self, job: Job, cause: str) -> Outcome:
-        """After one failed launch torch_npu drops later ones silently, so the process is never used again."""
-        log, self.ready = self._worker.log, False
-        self._worker.stop(gently=self._ascend)  # CANN flushes its logs as the process ends
-        return job.outcome(
-            "error",
-            reason=cause,
-            kernel=self._kernels.get((job.op, job.owner), ""),
-            device=self.name,
-            log=log,
-            device_log=cann.device_log(self._worker.pid, self._opened_at) if self._ascend else "",
-        )
+    def _failed(self, job: Job, reason: str) -> Outcome:
+        kernel = job.label(self._kernels)
+        return job.outcome("error", reason=reason, cause="fault", kernel=kernel, device=self.name, loaded=self._loaded)

@@ -4,14 +4,17 @@ import math
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from msgspec import Struct
 
 from pipeline.core.dtypes import DType
+from pipeline.core.judges import Unjudged
 from pipeline.core.params import Params
 from pipeline.core.records import GoldenCase, Outcome, Owner
-from pipeline.core.tensors import Slot, load_slot
+from pipeline.core.tensors import InMemory, Slot, Tensor, load_slot
 
 Labels = dict[tuple[str, Owner], str]  # by operator and owner: which kernel runs
+Environment = dict[str, str | None]  # as a worker inherited it, with None for what we set ourselves
 
 
 class Setup(Struct, frozen=True, kw_only=True):
@@ -21,6 +24,7 @@ class Setup(Struct, frozen=True, kw_only=True):
     operators: tuple[tuple[str, Owner], ...] = ()  # each must have a kernel
     kernels: Path | None = None
     plugins: tuple[Path, ...] = ()
+    opp: tuple[str, ...] = ()  # custom operator packages, by absolute path on the device's host
     timeout: float = 300.0
     repeat: int = 1
     ignore_limits: bool = False
@@ -33,7 +37,7 @@ class Identity(Struct, frozen=True, kw_only=True):
     chip: str
     versions: dict[str, str]
     source_digest: str  # of the Python files that were named
-    code_digest: str  # of all that they loaded too, and of the options
+    code_digest: str  # of all that they loaded too
 
     def agrees_with(self, other: "Identity") -> bool:
         """Within one run. A kernels file may build its library anew in each process, and not to the same bytes."""
@@ -43,11 +47,16 @@ class Identity(Struct, frozen=True, kw_only=True):
 class OutputSpec(Struct, frozen=True):
     dtype: DType
     shape: tuple[int, ...]
-    overwrites: str | None
+    overwrites: str | None = None
+    judged: bool = True  # or else the kernel may leave it out
 
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
+
+    def blank(self) -> Tensor:
+        """Its dtype and shape as a tensor, without data."""
+        return Tensor(self.dtype, self.shape, InMemory(np.empty(0, np.uint8)))
 
 
 class Job(Struct, frozen=True, kw_only=True):
@@ -63,6 +72,8 @@ class Job(Struct, frozen=True, kw_only=True):
     inputs: dict[str, Slot]
     outputs: dict[str, OutputSpec]
     may_change: tuple[str, ...]
+    earlier_inputs: dict[str, Slot]
+    deterministic: bool
 
     @classmethod
     def load(cls, case: GoldenCase) -> "Job":
@@ -76,8 +87,19 @@ class Job(Struct, frozen=True, kw_only=True):
             products=case.products,
             may_change=case.may_change,
             inputs={name: load_slot(slot) for name, slot in case.inputs.items()},
-            outputs={name: OutputSpec(out.dtype, out.shape, out.overwrites) for name, out in case.outputs.items()},
+            earlier_inputs={name: load_slot(slot) for name, slot in case.earlier_inputs.items()},
+            deterministic=case.deterministic,
+            outputs={
+                name: OutputSpec(out.dtype, out.shape, out.overwrites, not isinstance(out.judge, Unjudged))
+                for name, out in case.outputs.items()
+            },
         )
+
+    def judged(self) -> list[str]:
+        return [name for name, output in self.outputs.items() if output.judged]
+
+    def label(self, labels: Labels) -> str:
+        return labels.get((self.op, self.owner)) or str(self.call.get("api", ""))
 
     def outcome(self, status: Literal["ran", "error", "skipped"], **fields: Any) -> Outcome:
         return Outcome(id=self.id, op=self.op, inputs_digest=self.inputs_digest, status=status, **fields)

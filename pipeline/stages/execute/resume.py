@@ -1,40 +1,66 @@
-"""Which results of an interrupted run may be kept."""
+"""Which earlier results are proven to come from today's code."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 
 from pipeline.core.errors import GoldenError
 from pipeline.core.records import GoldenCase, Outcome, Provenance
+from pipeline.stages.execute.digests import digest_of
 from pipeline.store import Contents
 
 
 def finished(runs: Sequence[Contents[Outcome]], cases: Sequence[GoldenCase], now: Provenance) -> list[Outcome]:
     """The outcomes that `runs` hold for `cases`, failures included: resuming is not retrying."""
     outcomes: dict[str, Outcome] = {}
+    change = changes(now)
     for run in runs:
-        if run.cases and (change := _change(run.header.provenance, now)):
-            raise _refusal(change)
-        outcomes |= {name: outcome for name, outcome in run.cases.items() if outcome.cause != "not_run"}
+        before = run.header.provenance
+        for name, outcome in run.cases.items():
+            if outcome.cause != "not_run" and not outcome.stale:
+                if why := change(before, outcome) or _first_difference("", _options(before), _options(now)):
+                    raise _refusal(why)
+                outcomes[name] = outcome
     kept = []
     for case in cases:
-        if outcome := outcomes.get(case.id):
-            if outcome.inputs_digest != case.inputs_digest():
+        if earlier := outcomes.get(case.id):
+            if earlier.inputs_digest != case.inputs_digest():
                 raise _refusal(f"case {case.id!r} had other inputs or params")
-            if outcome.status != "skipped":  # costs nothing to decide again, and `products` may have changed
-                kept.append(outcome)
+            if earlier.status != "skipped":  # costs nothing to decide again, and `products` may have changed
+                kept.append(earlier)
     return kept
+
+
+def changes(now: Provenance) -> Callable[[Provenance, Outcome], str | None]:
+    """Gives a function that says why an outcome of an earlier run may not be that of today's kernel."""
+    today = cache(digest_of)
+
+    def change(before: Provenance, outcome: Outcome) -> str | None:
+        late = (f"{name} was not as it is now" for name, digest in outcome.loaded.items() if today(name) != digest)
+        return _change(before, now) or next(late, None)
+
+    return change
 
 
 def _change(before: Provenance, now: Provenance) -> str | None:
     return (
         _first_difference("", _settings(before), _settings(now))
         or _first_difference("label ", before.labels, now.labels)
-        or _first_difference("the version or setting of ", before.versions, now.versions)
-        or ("the kernels, plugins or launch options differed" if before.code_digest != now.code_digest else None)
+        or _first_difference("the version or setting of ", _versions(before), _versions(now))
+        or ("the kernels or plugins differed" if before.code_digest != now.code_digest else None)
     )
 
 
 def _settings(run: Provenance) -> dict[str, object]:
     return {"the backend": run.backend, "the chip": run.chip, "--ignore-limits": run.ignore_limits}
+
+
+def _versions(run: Provenance) -> dict[str, str]:
+    return {name: value for name, value in run.versions.items() if not name.startswith("--")}
+
+
+def _options(run: Provenance) -> dict[str, str]:
+    """They change how a kernel is tried, and not which."""
+    return {name: value for name, value in run.versions.items() if name.startswith("--")}
 
 
 def _first_difference(what: str, before: Mapping[str, object], now: Mapping[str, object]) -> str | None:

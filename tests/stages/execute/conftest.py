@@ -1,11 +1,12 @@
 import os
 import textwrap
-from pathlib import Path
 
 import pytest
+import torch  # noqa: F401 - once `npu` has set the path, importing it would load torch_npu here too
 
 import pipeline
 from pipeline.store import OUTPUTS, Reader
+from tests.stages.execute.cann import host
 from tests.stages.execute.goldens import write_golden
 
 
@@ -49,19 +50,12 @@ def bench(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def npu(tmp_path, monkeypatch):
-    """Workers find the stand-in vendor modules on an A2. Returns a function that lists the vendor launches."""
-    monkeypatch.syspath_prepend(stand_ins := Path(__file__).with_name("stand_ins"))
-    info = tmp_path / "cann" / "aarch64-linux" / "ascend_toolkit_install.info"
-    info.parent.mkdir(parents=True)
-    info.write_text("package_name=Ascend-cann-toolkit\nversion=8.5.0\ninnerversion=V100R001\n")
-    for name, value in {
-        "PYTHONPATH": os.pathsep.join([str(stand_ins), *filter(None, [os.environ.get("PYTHONPATH")])]),
-        "ASCEND_HOME_PATH": tmp_path / "cann",
-        "ASCEND_PROCESS_LOG_PATH": tmp_path / "log",
-        "FAKE_SOC": "Ascend910B3",
-        "FAKE_STATE": tmp_path,
-    }.items():
+def npu(tmp_path, tmp_path_factory, monkeypatch):
+    """Workers find the real torch_npu on the stand-in for an A2. Returns a function that lists the launches."""
+    variables = host.environment(tmp_path_factory.getbasetemp())
+    for name, value in (variables | {"ASCEND_PROCESS_LOG_PATH": tmp_path, "STAND_IN_STATE": tmp_path}).items():
         monkeypatch.setenv(name, str(value))
+    for folder in variables["PYTHONPATH"].split(os.pathsep)[:2]:  # a worker takes its path from this process
+        monkeypatch.syspath_prepend(folder)
     (tmp_path / "launches").touch()
     return lambda: (tmp_path / "launches").read_text().splitlines()

@@ -15,8 +15,8 @@ import pypto
 import torch
 from pypto.frontend.parser import entry
 
+from pipeline.core.torch_tensors import to_torch
 from pipeline.ops.library.cast_matmul import pypto_kernel
-from pipeline.stages.execute.worker.buffers import Buffer
 from pipeline.store import GOLDEN, Reader
 
 
@@ -37,7 +37,7 @@ entry.JitCallableWrapper._execute_kernel = compile_only
 
 def interpret(case, shift, folder):
     os.chdir(folder)
-    a, b = (Buffer(case.inputs[name], "cpu", written=False, front_guard=False).tensor for name in "ab")
+    a, b = (to_torch(case.inputs[name]) for name in "ab")
     expected = torch.from_numpy(case.outputs["out"].expected.values() + shift)
     expected = expected.to(getattr(torch, case.params["out_dtype"]))
     pypto.set_verify_options(enable_pass_verify=True, pass_verify_pass_filter=[])

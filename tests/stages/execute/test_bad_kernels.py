@@ -27,7 +27,11 @@ def test_an_exception_a_crash_or_a_hang_costs_only_its_case(bench):
     assert "in hangs" in verdicts["hangs"].log
     with bench.read() as outputs:
         pids = {int(outputs.cases[f"after_{name}"].log.split()[0]) for name in bad}
+        causes = [outputs.cases[name].cause for name in bad]
+        after = [outputs.cases[f"after_{name}"].after for name in bad]
     assert len(pids) == len(bad)
+    assert causes == ["refused", "fault", "fault", "fault"]
+    assert after == ["raises", "", "", ""]  # only a refusal leaves the worker alive
     assert not any(map(is_running, pids))
 
 
@@ -42,7 +46,8 @@ def test_stray_writes_fail_a_case_whose_values_are_right(bench):
     allowed = doubling("allowed", "changes_input", may_change=("x",))
     bench.cases(*map(doubling, violations), allowed)
     bench.code("""
-        def beside(t, shift): return t.as_strided((1,), (1,), t.storage_offset() + shift)
+        def beside(t, shift):
+            return torch.frombuffer((ctypes.c_float * 1).from_address(t.data_ptr() + 4 * shift), dtype=t.dtype)
         def past_output(x, y): y[:] = 2 * x; beside(y, 10).zero_()
         def before_output(x, y): y[:] = 2 * x; beside(y, -1).zero_()
         def past_input(x): beside(x, 10).zero_(); return 2 * x

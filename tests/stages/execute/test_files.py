@@ -1,14 +1,19 @@
 """Nothing is lost, and nothing old passes for new."""
 
 import random
+import shutil
+import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
+import xxhash
 
 import pipeline
 from pipeline import GoldenError, Selection
+from pipeline.stages.execute.resume import changes, finished
 from pipeline.store import OUTPUTS, Writer
 from tests.stages.execute.goldens import case, doubling
 from tests.stages.execute.processes import is_running, wait_until
@@ -38,6 +43,21 @@ def done(bench):
     return bench
 
 
+def interrupt(bench, **options):
+    """A run that dies just before its file is whole."""
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Writer, "commit", lambda writer: signal.default_int_handler(signal.SIGINT, None))
+        bench.exec(**options)
+
+
+@pytest.fixture
+def interrupted(bench):
+    bench.cases(*numbered(3))
+    bench.code(COUNTING)
+    interrupt(bench, in_process=True, labels={"commit": "1"})
+    return bench
+
+
 @pytest.mark.parametrize("fault", ["no device", "no golden", "no kernels"])
 def test_a_refused_run_moves_yesterdays_results_aside(done, fault):
     yesterday = done.outputs.read_bytes()
@@ -58,42 +78,86 @@ def test_a_filtered_run_replaces_other_cases_only_with_force(done):
     assert list(done.statuses().values()) == ["missing", "pass", "missing"]
 
 
-def test_only_resume_reuses_results(done):
-    assert done.exec(in_process=True, labels={"commit": "1"}, resume=True).resumed == 3
-    assert len(calls(done)) == 3
-    assert done.exec(in_process=True, labels={"commit": "1"}).resumed == 0
-    assert len(calls(done)) == 6
+def test_only_resume_reuses_results_and_only_of_an_interrupted_run(interrupted):
+    options = {"in_process": True, "labels": {"commit": "1"}}
+    assert interrupted.exec(resume=True, **options).resumed == 3
+    assert len(calls(interrupted)) == 3
+    assert interrupted.exec(resume=True, **options).resumed == 0
+    interrupt(interrupted, **options)
+    assert interrupted.exec(**options).resumed == 0
+    assert len(calls(interrupted)) == 12
 
 
-@pytest.mark.parametrize("change", ["label", "inputs", "kernels", "options", "version"])
-def test_resume_refuses_to_mix_and_loses_nothing(done, change, monkeypatch):
+@pytest.mark.parametrize("change", ["label", "inputs", "kernels", "in-process", "version"])
+def test_resume_refuses_to_mix_and_loses_nothing(interrupted, change, monkeypatch):
+    bench = interrupted
     options = same = {"in_process": True, "labels": {"commit": "1"}, "resume": True}
     with monkeypatch.context() as patch:
         if change == "label":
             options = same | {"labels": {"commit": "2"}}
         elif change == "inputs":
-            done.cases(*numbered(3, size=11))
+            bench.cases(*numbered(3, size=11))
         elif change == "kernels":
-            done.code(COUNTING.replace("2 * x", "x + x"))
-        elif change == "options":
+            bench.code(COUNTING.replace("2 * x", "x + x"))
+        elif change == "in-process":
             options = same | {"in_process": False}
         else:
             patch.setattr("torch.__version__", "9.9")
         with pytest.raises(GoldenError, match=f"cannot resume.*{change}"):
-            done.exec(**options)
-    done.cases(*numbered(3))
-    done.code(COUNTING)
-    assert done.exec(**same).resumed == 3
+            bench.exec(**options)
+    bench.cases(*numbered(3))
+    bench.code(COUNTING)
+    assert bench.exec(**same).resumed == 3
 
 
-def test_resume_notices_a_changed_module_that_a_kernel_imports_late(bench):
-    bench.cases(doubling("double"))
-    bench.code("def double(x):\n    from late_sibling import FACTOR\n    return FACTOR * x")
-    (bench.folder / "late_sibling.py").write_text("FACTOR = 2")
-    bench.exec(in_process=True)
-    (bench.folder / "late_sibling.py").write_text("FACTOR = 3")
-    with pytest.raises(GoldenError, match="cannot resume"):
-        bench.exec(in_process=True, resume=True)
+def test_a_result_is_not_todays_once_anything_changes_that_its_kernel_took_in_when_called(
+    bench, monkeypatch, tmp_path_factory
+):
+    far = tmp_path_factory.mktemp("far")
+    for name in ("module.py", "table"):
+        (far / name).touch()
+    for name in ("library", "dependency.so"):
+        shutil.copy(xxhash._xxhash.__file__, far / name)
+    monkeypatch.setenv("FAR", str(far))
+    bench.cases(doubling("first", "double"), doubling("second", "double"))
+    bench.code("""
+        import functools
+        @functools.cache
+        def prepare():
+            far = os.environ["FAR"]
+            sys.path.append(far)
+            import module
+            open(far + "/table").close()
+            ctypes.CDLL(far + "/library")
+            ctypes.CDLL("libdl.so.2").dlopen(f"{far}/dependency.so".encode(), 2)  # as one library loads another
+        def double(x): prepare(); return 2 * x
+    """)
+    made = bench.exec().provenance
+    with bench.read() as outputs:
+        second = outputs.cases["second"]
+    for path in list(far.iterdir()):
+        assert changes(made)(made, second) is None
+        before = path.read_bytes()
+        path.write_bytes(before + b"#")
+        assert changes(made)(made, second) == f"{path} was not as it is now"
+        path.write_bytes(before)
+    monkeypatch.setenv("FAR", "elsewhere")
+    with pytest.raises(GoldenError, match=r"cannot resume.*\$FAR"), bench.read() as outputs:
+        finished([outputs], [], made)
+
+
+def test_the_code_digest_depends_on_the_code_and_not_on_its_place_the_cases_or_the_options(bench):
+    bench.cases(doubling("double"), doubling("late"))
+    bench.code("def double(x): return 2 * x\ndef late(x): import sibling; return 2 * x")
+    (bench.folder / "sibling.py").touch()
+    first = bench.exec(select=Selection(patterns="late")).provenance.code_digest
+    (bench.folder / "moved").mkdir()
+    bench.kernels, _ = (
+        Path(shutil.move(bench.folder / name, bench.folder / "moved")) for name in ("kernels.py", "sibling.py")
+    )
+    assert bench.exec(repeat=2).provenance.code_digest == first
+    bench.kernels.with_name("sibling.py").write_text("EDITED = True")
+    assert bench.exec().provenance.code_digest != first
 
 
 def test_a_second_writer_of_one_path_is_refused(done):
@@ -177,11 +241,11 @@ def test_kill_9_at_random_times_then_resume_equals_one_run(bench, kills):
             command.kill()
         assert command.returncode in (0, -9)
         wait_until(lambda: not any(is_running(pid) for _, pid in set(calls(bench))))
-    bench.exec(resume=True)
+    if not bench.outputs.exists():
+        bench.exec(resume=True)
 
     with bench.read() as outputs:
         digests = {name: [result["y"].data.digest for result in got.results] for name, got in outputs.cases.items()}
     assert digests == {each.id: [each.outputs["y"].expected.data.digest] for each in numbered(count, size=20_000)}
     assert set(bench.statuses().values()) == {"pass"}
     assert len(set(calls(bench))) <= count + 3 * kills  # at most three cases are on their way to the journal
-    assert not (bench.folder / "outputs.h5.partial").exists()

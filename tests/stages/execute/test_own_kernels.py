@@ -32,14 +32,34 @@ def test_a_kernel_returns_its_output_or_fills_a_buffer(bench):
 
 
 def test_an_unwritten_output_does_not_pass_for_a_golden_of_nan(bench):
-    nans = tensor(np.full(8, np.nan))
-    bench.cases(*(case(name, {"x": nans}, {"y": output(nans)}) for name in ("computes", "idles")))
+    x, y = (tensor(np.append(factor * np.arange(7), np.nan)) for factor in (1, 2))
+    bench.cases(*(case(name, {"x": x}, {"y": output(y)}) for name in ("computes", "idles")))
     bench.code("""
         def computes(x, y): torch.mul(x, 2, out=y)
-        def idles(x, y): pass
+        def idles(x, y): torch.mul(x[:-1], 2, out=y[:-1])
     """)
     bench.exec(in_process=True)
     assert bench.statuses() == {"computes": "pass", "idles": "fail"}
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_buffer_that_was_written_is_judged_whatever_is_returned(bench, in_place):
+    expected = {"wrong_buffer": "fail", "wrong_return": "fail", "half_written": "fail", "status": "error"}
+    expected |= dict.fromkeys(("functional", "both_right", "says_true"), "pass")
+    y = output(tensor(2 * np.arange(1, 9)), overwrites="x" if in_place else None)
+    bench.cases(*(case(name, {"x": tensor(np.arange(1, 9))}, {"y": y}) for name in expected))
+    bench.code("""
+        def wrong_buffer(x, y): result = 2 * x; y.zero_(); return result
+        def wrong_return(x, y): y.copy_(2 * x); return y + 1
+        def half_written(x, y): result = 2 * x; y[:4] = result[:4]; return result
+        def status(x, y): y.copy_(2 * x); return 507015
+        def functional(x, y): return 2 * x
+        def both_right(x, y): y.copy_(2 * x); return y.clone()
+        def says_true(x, y): y.copy_(2 * x); return True
+    """)
+    runs = bench.exec(in_process=True).cases
+    assert bench.statuses() == expected
+    assert "status 507015" in runs["status"].reason
 
 
 def test_a_wrong_shape_or_dtype_is_stored_as_it_is(bench):
@@ -191,7 +211,7 @@ def test_a_file_edited_during_the_run_is_not_mixed_in(bench):
     bench.code("""
         def edits(x):
             with open(__file__, "a") as file: file.write("# edited")
-            raise ValueError
+            os.abort()
         def double(x): return 2 * x
     """)
     assert "changed during the run" in bench.exec().cases["double"].reason

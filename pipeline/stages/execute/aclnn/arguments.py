@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pipeline.core.dtypes import DType, cast, get_dtype
 from pipeline.core.errors import GoldenError, unknown
 from pipeline.core.tensors import View
-from pipeline.stages.execute.aclnn.header import ARRAYS, BY_VALUE
+from pipeline.ops.apis.header import ARRAYS, BY_VALUE
 
 # aclDataType and aclFormat, from acl_base_rt.h.
 _DTYPES = {

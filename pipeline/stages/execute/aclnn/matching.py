@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pipeline.core.errors import GoldenError
-from pipeline.stages.execute.aclnn.header import BY_VALUE, SCALARS, TENSORS, TYPES, Parameter
+from pipeline.ops.apis.header import BY_VALUE, SCALARS, TENSORS, TYPES, Parameter
 from pipeline.stages.execute.messages import Job
 
 
@@ -52,7 +52,9 @@ def match(api: str, parameters: Sequence[Parameter], given: Mapping[str, Any], j
         arguments = _by_position(parameters, job) if "tensors" in job.call else _by_name(parameters, given, job)
         passed = {each.value for each in arguments if each.parameter.type in TENSORS}
         for name, output in job.outputs.items():
-            if passed.isdisjoint(flat.partition("/")[0] for flat in (name, output.overwrites or name)):
+            if output.judged and passed.isdisjoint(
+                flat.partition("/")[0] for flat in (name, output.overwrites or name)
+            ):
                 raise GoldenError(f"no parameter takes the output {name}")
         return arguments
     except GoldenError as error:
@@ -105,7 +107,8 @@ def _by_position(parameters: Sequence[Parameter], job: Job) -> list[Argument]:
             arguments.append(Argument(parameter, names.pop(0), next(formats, None)))
         elif parameter.type in SCALARS:
             key, dtype = scalars.pop(0) or (None, None)
-            arguments.append(Argument(parameter, dtype and job.params.get(key), dtype))
+            value = job.params.get(_spelt_like(parameter.name, job.params) or key or "")
+            arguments.append(Argument(parameter, dtype and value, dtype))
         elif name := _spelt_like(parameter.name, job.params):
             arguments.append(Argument(parameter, job.params[name]))
         elif parameter.type in BY_VALUE:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipeline.core.errors import GoldenError, unknown
-from pipeline.stages.execute.aclnn.header import Parameter, parse
+from pipeline.ops.apis.header import Parameter, parse
 
 CUSTOM_PATH = "ASCEND_CUSTOM_OPP_PATH"  # also where CANN finds a package's tiling and kernel binaries
 _CUSTOM_LIBRARY = "op_api/lib/libcust_opapi.so"
@@ -25,12 +25,12 @@ class Api(NamedTuple):
     path: Path  # the file that holds the function
 
 
-def custom_path(packages: Sequence[Path]) -> str:
+def custom_path(folders: Sequence[str]) -> str:
     """The value of `CUSTOM_PATH` that puts these packages first."""
-    for package in packages:
+    for package in map(Path, folders):
         if not (package / _CUSTOM_LIBRARY).is_file():
             raise GoldenError(f"{package} has no {_CUSTOM_LIBRARY}: name the installed package, .../vendors/NAME")
-    return ":".join(filter(None, [*(str(package.resolve()) for package in packages), os.environ.get(CUSTOM_PATH)]))
+    return ":".join(filter(None, [*folders, os.environ.get(CUSTOM_PATH)]))
 
 
 def custom_packages() -> list[Path]:
@@ -95,4 +95,4 @@ def _file_of(function: Any) -> Path:
     """A library also offers the functions of those that it depends on."""
     info = (ctypes.c_char_p * 4)()  # Dl_info, which begins with the file's name
     ctypes.CDLL("libdl.so.2").dladdr(function, info)
-    return Path(os.fsdecode(info[0])).resolve()
+    return Path(os.fsdecode(info[0] or b"")).resolve()

@@ -6,7 +6,7 @@ from pipeline.core.errors import GoldenError
 from pipeline.core.records import Outcome
 from pipeline.runtime.workers import describe
 from pipeline.stages.execute import cann
-from pipeline.stages.execute.messages import Identity, Job, Labels, Setup
+from pipeline.stages.execute.messages import Environment, Identity, Job, Labels, Setup
 
 if TYPE_CHECKING:
     from pipeline.stages.execute.worker.session import Session
@@ -17,9 +17,9 @@ _session: "Session"
 def count_devices(setup: Setup) -> int:
     try:
         # Where torch_npu is installed but CANN is not set up, importing torch itself fails.
-        from pipeline.stages.execute.worker.backends import BACKENDS
+        from pipeline.stages.execute.worker.backends import backend_named
 
-        if count := BACKENDS[setup.backend]().count():
+        if count := backend_named(setup.backend).count():
             return count
         cause = "no device is visible"
     except Exception as error:
@@ -44,9 +44,9 @@ def open_device(setup: Setup, index: int) -> str:
     return _session.name
 
 
-def load_kernels() -> tuple[Identity, Labels]:
+def load_kernels(environment: Environment) -> tuple[Identity, Labels]:
     """Also says, by operator, which kernel will run."""
-    return _session.load_kernels()
+    return _session.load_kernels(environment)
 
 
 def run(job: Job) -> Outcome:

@@ -1,38 +1,52 @@
-"""The kinds of device."""
+"""The kinds of device. Ascend has a file of its own."""
 
-import os
 import platform
+import re
 import time
-import warnings
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
-from importlib import import_module
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
+from pipeline.core.errors import GoldenError
 from pipeline.core.parallel import cores
 from pipeline.core.torch_tensors import DTYPE_OF
-from pipeline.stages.execute import cann
 from pipeline.stages.execute.messages import OutputSpec
-from pipeline.stages.execute.worker.buffers import filled, sentinel
+from pipeline.stages.execute.worker.sentinels import fill, sentinel
+
+_FAULT = re.compile("can't allocate memory|out of bounds for storage|CUDA error")
 
 
-class Cpu:
+def host_bytes(nbytes: int) -> torch.Tensor:
+    return torch.empty(nbytes, dtype=torch.uint8, device="cpu")  # a kernels file may have set another default device
+
+
+class Backend:
+    """The CPU, and the base of the others."""
+
     chip = "cpu"
     device = "cpu"
-    is_ascend = False
+    cuts_storage = True  # a part of a storage can be a storage
+    has_formats = False  # elsewhere a FRACTAL_NZ input is the plain matrix
 
     def count(self) -> int:
         return cores()
 
-    def open(self, index: int) -> str:
-        """Make the device current and return its name."""
+    def attach(self, index: int) -> str:
+        """Use this device, and return its name. No setting of the process changes."""
         return f"cpu:{index} ({platform.machine()})"
+
+    def open(self, index: int) -> str:
+        """Likewise, in a process of our own: also make it current, and set it up for testing."""
+        return self.attach(index)
 
     def versions(self) -> dict[str, str]:
         return {"torch": str(torch.__version__)}
+
+    def synchronize(self) -> None:
+        """Launches are queued, so this is where they fail."""
 
     def timed(self, launch: Callable[[], Any]) -> tuple[Any, float]:
         """What `launch` returned, once the device has finished, and the milliseconds it took."""
@@ -40,11 +54,34 @@ class Cpu:
         returned = launch()
         return returned, 1e3 * (time.perf_counter() - start)
 
-    @contextmanager
-    def dirty_allocator(self, outputs: Collection[OutputSpec]) -> Iterator[None]:
+    def launching(self, outputs: Collection[OutputSpec], launch: int) -> AbstractContextManager[Any]:
         """Make outputs that the kernel allocates itself start as sentinels, not as zeros or the last right answer."""
-        with _DirtyEmpty():
-            yield
+        return _DirtyEmpty(launch)
+
+    def padding(self, nbytes: int) -> int:
+        """How far past so many bytes the vendor's own kernels may write."""
+        return 0
+
+    def in_format(
+        self, storage: Any, dtype: torch.dtype, shape: tuple[int, ...], format: str
+    ) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """A tensor of that format over the storage; or else over a copy, whose bytes come second."""
+        raise NotImplementedError
+
+    def probe(self) -> None:
+        """Check the values, since a failed queue drops work without a word."""
+        host = torch.arange(1, 257, dtype=torch.float32, device="cpu")
+        on_device = host.to(self.device)
+        doubled, _ = self.timed(lambda: on_device + on_device)
+        if not torch.equal(doubled.cpu(), 2 * host):
+            raise GoldenError("it gave a wrong sum")
+
+    def is_healthy(self) -> bool:
+        return True
+
+    def is_fault(self, error: BaseException) -> bool:
+        """Whether what a kernel raised tells of the device or of memory, and not of its inputs."""
+        return isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or bool(_FAULT.search(str(error)))
 
 
 class _DirtyEmpty(TorchFunctionMode):
@@ -52,15 +89,17 @@ class _DirtyEmpty(TorchFunctionMode):
 
     _ALLOCATORS = (torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty)
 
+    def __init__(self, launch: int) -> None:
+        self._launch = launch
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         if func in self._ALLOCATORS and result.is_cpu and result.dtype in DTYPE_OF and result.layout == torch.strided:
-            storage = result.untyped_storage()
-            storage.copy_(filled(storage.nbytes(), sentinel(DTYPE_OF[result.dtype])).untyped_storage())
+            fill(host_bytes(0).set_(result.untyped_storage()).numpy(), sentinel(DTYPE_OF[result.dtype], self._launch))
         return result
 
 
-class _Accelerator(Cpu):
+class Accelerator(Backend):
     """torch.npu mirrors torch.cuda."""
 
     _api: Any
@@ -68,90 +107,72 @@ class _Accelerator(Cpu):
     def count(self) -> int:
         return int(self._api.device_count()) if self._api.is_available() else 0
 
+    def synchronize(self) -> None:
+        self._api.synchronize(self.device)
+
+    def is_healthy(self) -> bool:
+        try:
+            self.probe()
+        except Exception:
+            return False
+        return True
+
     def timed(self, launch: Callable[[], Any]) -> tuple[Any, float]:
-        start, end = (self._api.Event(enable_timing=True) for _ in range(2))
-        self._api.synchronize()
-        start.record()
-        returned = launch()
-        end.record()
-        self._api.synchronize()  # launches are queued, so this is where they fail
-        return returned, float(start.elapsed_time(end))
+        with self._api.device(self.device):
+            start, end = (self._api.Event(enable_timing=True) for _ in range(2))
+            self.synchronize()
+            start.record()
+            returned = launch()
+            end.record()
+            self.synchronize()
+            return returned, float(start.elapsed_time(end))
 
     @contextmanager
-    def dirty_allocator(self, outputs: Collection[OutputSpec]) -> Iterator[None]:
+    def launching(self, outputs: Collection[OutputSpec], launch: int) -> Iterator[None]:
         """A caching allocator serves a request from the block of that size that was just freed.
 
         Small blocks come from a crowded pool, in which a workspace may take the first one, so several are prepared.
         """
-        blocks = [
-            filled(output.nbytes, sentinel(output.dtype)).to(self.device)
-            for output in outputs
-            for _ in range(4 if output.nbytes < 1 << 20 else 1)
-        ]
-        self._api.synchronize()
+        blocks = []
+        for output in outputs:
+            fill((host := host_bytes(output.nbytes)).numpy(), sentinel(output.dtype, launch))
+            blocks += [host.to(self.device) for _ in range(4 if output.nbytes < 1 << 20 else 1)]
+            del host
+        self.synchronize()
         del blocks
         yield
 
 
-class Cuda(_Accelerator):
+class Cuda(Accelerator):
     chip = "cuda"
     _api = torch.cuda
 
-    def open(self, index: int) -> str:
+    def attach(self, index: int) -> str:
         self.device = f"cuda:{index}"
+        return f"{self.device} ({torch.cuda.get_device_name(index)})"
+
+    def open(self, index: int) -> str:
         torch.cuda.set_device(index)
         torch.backends.cuda.matmul.allow_tf32 = False
         torch.backends.cudnn.allow_tf32 = False
-        return f"{self.device} ({torch.cuda.get_device_name(index)})"
+        return self.attach(index)
 
     def versions(self) -> dict[str, str]:
         return super().versions() | {"cuda": str(torch.version.cuda)}
 
 
-class Ascend(_Accelerator):
-    is_ascend = True
+def backend_named(name: str) -> Backend:
+    if name == "ascend":
+        from pipeline.stages.execute.worker.ascend import Ascend
 
-    def __init__(self) -> None:
-        import_module("torch_npu")
-        self._api = getattr(torch, "npu")  # noqa: B009 - added by the import
-
-    def open(self, index: int) -> str:
-        self.device = f"npu:{index}"
-        os.environ["TILE_FWK_DEVICE_ID"] = str(index)  # how PyPTO kernels learn their device
-        self._api.set_device(index)
-        soc_name = self._api.get_device_name(index)
-        if not soc_name:
-            raise RuntimeError("the driver gives no chip name")
-        self.chip = cann.chip_of(soc_name)
-        for unit in ("matmul", "conv"):  # convolutions use HF32 unless told not to
-            if settings := getattr(self._api, unit, None):
-                settings.allow_hf32 = False
-        return f"{self.device} ({soc_name})"
-
-    def versions(self) -> dict[str, str]:
-        return (
-            super().versions()
-            | {"cann": cann.installed_version()}
-            | {library: _version(library) for library in ("torch_npu", "torch_sip", "pypto")}
-            | {"ASCEND_LAUNCH_BLOCKING": os.environ.get("ASCEND_LAUNCH_BLOCKING", "0")}
-        )
-
-    def timed(self, launch: Callable[[], Any]) -> tuple[Any, float]:
-        # The supervisor looks for this warning in our output, so no filter of the user's may hide it.
-        warnings.filterwarnings("always", f"(?s).*{cann.CPU_FALLBACK}")
-        return super().timed(launch)
+        return Ascend()
+    return Cuda() if name == "cuda" else Backend()
 
 
-def _version(library: str) -> str:
-    from importlib import metadata
-
-    with suppress(metadata.PackageNotFoundError):
-        return metadata.version(library)
-    try:
-        return str(getattr(import_module(library), "__version__", "unknown"))
-    except Exception:
-        return "not available"
-
-
-Backend = Cpu
-BACKENDS: dict[str, type[Backend]] = {"ascend": Ascend, "cpu": Cpu, "cuda": Cuda}
+def backend_of(device: torch.device) -> Backend:
+    """For launching where the caller's tensors live."""
+    if device.type not in ("cpu", "cuda", "npu"):
+        raise GoldenError(f"kernels cannot be launched on the device {device}")
+    backend = backend_named("ascend" if device.type == "npu" else device.type)
+    backend.attach(device.index or 0)
+    return backend

@@ -1,69 +1,108 @@
-"""Launch a kernel once, on fresh copies of the stored inputs."""
+"""Launch a kernel once, on the stored inputs and fresh outputs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
+from msgspec import structs
 
 from pipeline.core.errors import GoldenError
+from pipeline.core.layouts import element_bits, from_held
 from pipeline.core.tensors import Tensor, flatten
 from pipeline.core.torch_tensors import from_torch
-from pipeline.stages.execute.messages import Job
+from pipeline.stages.execute.messages import Job, OutputSpec
 from pipeline.stages.execute.worker.backends import Backend
-from pipeline.stages.execute.worker.buffers import Buffer, is_unwritten
-from pipeline.stages.execute.worker.kernels import Kernel
+from pipeline.stages.execute.worker.buffers import Buffer
+from pipeline.stages.execute.worker.calling import Kernel, Tensors, argument_of, returned_outputs
+
+
+class Raised(Exception):
+    """The kernel's own call raised the cause of this, where otherwise we or the device did."""
 
 
 class Launch(NamedTuple):
-    outputs: dict[str, Tensor]
-    violations: list[str]
+    outputs: dict[str, Tensor]  # valid until the next launch, unless they were to be kept
+    beside: dict[str, Tensor]  # what it wrote into the buffer of an output for which it returned another tensor
     milliseconds: float
 
 
-def launch(job: Job, kernel: Kernel, backend: Backend, device_type: str) -> Launch:
-    in_place = {output.overwrites for output in job.outputs.values()}
-    inputs = {
-        # torch_sip ignores storage offsets, and a user's kernel may call it too.
-        name: Buffer(
-            tensor,
-            backend.device,
-            written=name in in_place,
-            front_guard=name in in_place and not tensor.view and not backend.is_ascend,
-        )
-        for name, tensor in flatten(job.inputs).items()
-    }
-    ours = {
-        name: Buffer(output, backend.device, written=True, front_guard=True)
-        for name, output in job.outputs.items()
-        if not output.overwrites and _argument(name) in kernel.names and _argument(name) not in job.inputs
-    }
-    targets = {name: inputs[output.overwrites] for name, output in job.outputs.items() if output.overwrites} | ours
-    call = kernel.bind(_input_arguments(job, inputs), _output_arguments(targets))
-    allocated = [output for name, output in job.outputs.items() if name not in targets]
-    with backend.dirty_allocator(allocated):
-        returned, milliseconds = backend.timed(call)
+class Launcher:
+    """`violations` are those of the first launch that had any, whether or not the kernel returned."""
 
-    outputs = {}
-    for name, tensor in _results(returned, job, targets).items():
-        if tensor.device.type != device_type:
-            raise GoldenError(f"the kernel gave {name} on {tensor.device}, not on {backend.device}")
-        outputs[name] = from_torch(tensor, job.outputs[name].dtype)
-    may_change = {*in_place, *job.may_change}
-    violations = [
-        violation
-        for name, buffer in (inputs | ours).items()
-        for violation in buffer.damage(name, may_change=name in may_change, alignment=kernel.alignment)
-    ]
-    # Its NaN would match a golden that is all NaN.
-    violations += [f"{name} was never written" for name, tensor in outputs.items() if is_unwritten(tensor)]
-    return Launch(outputs, violations, milliseconds)
+    def __init__(self, job: Job, kernel: Kernel, backend: Backend) -> None:
+        self._job, self._kernel, self._backend = job, kernel, backend
+        self._inputs: dict[str, Buffer] = {}
+        self.violations: tuple[str, ...] = ()
+
+    def launch(self, number: int, *, keep: bool) -> Launch:
+        job, kernel, backend = self._job, self._kernel, self._backend
+        in_place = {output.overwrites for output in job.outputs.values()}
+        buffer = partial(Buffer, backend=backend, packed=kernel.packed, launch=number)
+        inputs = {
+            name: self._inputs.get(name)
+            or buffer(tensor if backend.has_formats else structs.replace(tensor, format=""), written=name in in_place)
+            for name, tensor in flatten(job.inputs).items()
+        }
+        ours = {
+            name: buffer(output, written=True)
+            for name, output in job.outputs.items()
+            if not output.overwrites and argument_of(name) in kernel.names and argument_of(name) not in job.inputs
+        }
+        targets = {name: inputs[output.overwrites] for name, output in job.outputs.items() if output.overwrites} | ours
+        allocated = [output for name, output in job.outputs.items() if name not in targets]
+        bound = kernel.bind(job, _input_arguments(job, inputs), _output_arguments(targets))
+        try:
+            with bound as call, backend.launching(allocated, number):
+                returned, milliseconds = backend.timed(partial(_blamed, call))
+        except Raised:
+            backend.synchronize()
+            self._inspect(inputs, ours, in_place)
+            raise
+        self._inspect(inputs, ours, in_place)
+
+        given, outputs, beside = returned_outputs(returned, job, targets), {}, {}
+        for name, output in job.outputs.items():
+            if name not in given and name not in targets:
+                continue
+            tensor, target = given[name] if name in given else targets[name].tensor, targets.get(name)
+            if target and target.is_given_as(tensor):
+                outputs[name] = target.read()
+                continue
+            outputs[name] = self._download(name, tensor, output, keep=keep)
+            if target and name in given and target.is_touched():
+                beside[name] = target.read()
+        return Launch(outputs, beside, milliseconds)
+
+    def _inspect(self, inputs: dict[str, Buffer], ours: dict[str, Buffer], in_place: set[str | None]) -> None:
+        may_change, self._inputs = {*in_place, *self._job.may_change}, {}
+        violations: list[str] = []
+        for name, buffer in (*inputs.items(), *ours.items()):
+            buffer.collect()
+            damage = list(buffer.damage(name, may_change=name in may_change, padded=self._kernel.padded))
+            if inputs.get(name) is buffer and name not in may_change and not damage and buffer.release():
+                self._inputs[name] = buffer
+            violations += damage
+        self.violations = self.violations or tuple(violations)
+
+    def _download(self, name: str, tensor: torch.Tensor, output: OutputSpec, *, keep: bool) -> Tensor:
+        if tensor.device.type != self._backend.device.partition(":")[0]:
+            raise GoldenError(f"the kernel gave {name} on {tensor.device}, not on {self._backend.device}")
+        like = output.blank()
+        bits = element_bits(like, packed=self._kernel.packed)
+        if bits < 8 and tensor.numel() * tensor.element_size() == -(-like.size * bits // 8):
+            return from_held(tensor.cpu().reshape(-1).view(torch.uint8).numpy(), like, packed=True)
+        return from_torch(tensor, output.dtype, share=not keep)
 
 
-def _argument(flat_name: str) -> str:
-    return flat_name.partition("/")[0]
+def _blamed(call: Callable[[], Any]) -> Any:
+    try:
+        return call()
+    except Exception as error:
+        raise Raised from error
 
 
-def _input_arguments(job: Job, buffers: Mapping[str, Buffer]) -> dict[str, Any]:
+def _input_arguments(job: Job, buffers: Mapping[str, Buffer]) -> Tensors:
     return {
         name: [member and buffers[f"{name}/{i}"].tensor for i, member in enumerate(slot)]
         if isinstance(slot, list)
@@ -72,38 +111,11 @@ def _input_arguments(job: Job, buffers: Mapping[str, Buffer]) -> dict[str, Any]:
     }
 
 
-def _output_arguments(buffers: Mapping[str, Buffer]) -> dict[str, Any]:
-    arguments: dict[str, Any] = {}
+def _output_arguments(buffers: Mapping[str, Buffer]) -> Tensors:
+    arguments: Tensors = {}
     for name, buffer in buffers.items():
         if "/" in name:
-            arguments.setdefault(_argument(name), []).append(buffer.tensor)
+            arguments.setdefault(argument_of(name), []).append(buffer.tensor)
         else:
             arguments[name] = buffer.tensor
     return arguments
-
-
-def _results(returned: Any, job: Job, targets: Mapping[str, Buffer]) -> dict[str, torch.Tensor]:
-    """A kernel returns all its outputs, or only those that it was given no buffer for."""
-    names, given = list(job.outputs), list(_leaves(returned))
-    unbuffered = [name for name in names if name not in targets]
-    if not unbuffered and all(isinstance(item, int) for item in given):
-        given = []  # a launcher's status code
-    if strangers := [item for item in given if not isinstance(item, torch.Tensor)]:
-        raise GoldenError(f"the kernel returned {type(strangers[0]).__name__}, not a torch tensor")
-    while len(given) > len(names) and not given[-1].numel():
-        given.pop()  # how torch_npu returns an output that was not asked for
-    if len(given) not in (len(names), len(unbuffered)):
-        raise GoldenError(
-            f"the kernel returned {len(given)} tensor(s) for the output(s) {', '.join(names)}: "
-            "return each in order, or name it as an argument and fill it"
-        )
-    found = dict(zip(names if len(given) == len(names) else unbuffered, given, strict=True))
-    return {name: found[name] if name in found else targets[name].tensor for name in names}
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, tuple | list):
-        for item in value:
-            yield from _leaves(item)
-    elif value is not None:
-        yield value

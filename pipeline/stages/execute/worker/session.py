@@ -1,82 +1,66 @@
 """One worker's life: open a device, load the kernels, run cases."""
 
+import sys
 from pathlib import Path
 
-import torch
+from msgspec import structs
 
 import pipeline
 from pipeline.core.errors import GoldenError
 from pipeline.core.records import Outcome
-from pipeline.core.tensors import Tensor
-from pipeline.runtime.workers import restart_timeout
-from pipeline.stages.execute.messages import Identity, Job, Labels, Setup
-from pipeline.stages.execute.worker.backends import BACKENDS
+from pipeline.runtime.user_code import home, using
+from pipeline.stages.execute.aclnn.search import custom_code
+from pipeline.stages.execute.digests import combined, digest_of
+from pipeline.stages.execute.messages import Environment, Identity, Job, Labels, Setup
+from pipeline.stages.execute.worker.backends import backend_named
+from pipeline.stages.execute.worker.footprint import Footprint
 from pipeline.stages.execute.worker.kernels import Kernels
-from pipeline.stages.execute.worker.launch import launch
-from pipeline.stages.execute.worker.user_code import code_digest, loaded_files
+from pipeline.stages.execute.worker.running import run_job
+
+_OURS = Path(pipeline.__file__).parent
+_LAUNCHES_FOR_SAME_BITS = 3
 
 
 class Session:
     def __init__(self, setup: Setup, index: int) -> None:
-        self._setup = setup
-        self._backend = BACKENDS[setup.backend]()
+        self._setup, self._ascend = setup, setup.backend == "ascend"
+        self._backend = backend_named(setup.backend)
         self.name = self._backend.open(index)
-        self._device_type = self._probe()
+        self._backend.probe()
 
-    def load_kernels(self) -> tuple[Identity, Labels]:
+    def load_kernels(self, environment: Environment) -> tuple[Identity, Labels]:
+        """The identity is taken before any operator is looked up, so that it does not depend on the selected cases."""
         setup, versions = self._setup, self._backend.versions()
-        users = setup.kernels or setup.plugins
-        before = loaded_files() if users else set()
-        self._kernels = Kernels(setup)
-        named = self._kernels.files()
-        ours = Path(pipeline.__file__).parent
-        code = [*named, *ours.glob("stages/execute/**/*.py"), *ours.glob("ops/**/*.py")]
-        if users:
-            code += [path for path in loaded_files() - before if ours not in path.parents]
+        self._footprint = Footprint(environment)
+        with using() as files:
+            self._kernels = Kernels(setup)
+            named = self._kernels.files()
+        self._footprint.update(files)
+        at_import = self._footprint.take_files()
+        code = [*named, _OURS / "stages" / "execute", _OURS / "ops", *(custom_code() if self._ascend else ())]
+        options = {"--repeat": setup.repeat > 1 and setup.repeat, "--in-process": setup.in_process and "on"}
+        options["--opp"] = ":".join(setup.opp)
         identity = Identity(
             chip=self._backend.chip,
-            versions=versions,
-            source_digest=code_digest(path for path in named if path.suffix == ".py"),
-            code_digest=code_digest(code, (setup.repeat, setup.ignore_limits, setup.in_process)),
+            versions=versions | {name: str(value) for name, value in options.items() if value},
+            source_digest=combined(digest_of(str(path)) for path in named if path.suffix == ".py"),
+            code_digest=combined([*at_import, *(digest_of(str(path)) for path in code)]),
         )
-        return identity, self._kernels.labels
+        self._labels = {(op, owner): self._kernels.label(op, owner) for op, owner in setup.operators}
+        return identity, self._labels
 
     def run(self, job: Job) -> Outcome:
-        """What is raised from here costs the process its life; what is known before the first launch does not."""
-        setup, known = self._setup, {"kernel": self._kernels.labels[job.op, job.owner], "device": self.name}
+        setup, label = self._setup, job.label(self._labels)
         try:
-            limited = self._backend.is_ascend and not setup.ignore_limits
+            limited = self._ascend and not setup.ignore_limits
             if limited and (reason := self._kernels.unsupported(job, self._backend.chip)):
-                return job.outcome("skipped", reason=reason, **known)
+                return job.outcome("skipped", reason=reason, kernel=label, device=self.name)
             kernel = self._kernels.find(job)
         except GoldenError as error:
-            return job.outcome("error", reason=str(error), **known)
-
-        launches = 1 if setup.in_process else 1 + setup.repeat
-        results: dict[object, dict[str, Tensor]] = {}
-        violations: list[str] = []
-        times = []
-        for number in range(launches):
-            if number:
-                restart_timeout()
-            outputs, damage, milliseconds = launch(job, kernel, self._backend, self._device_type)
-            results.setdefault(tuple((out.dtype, out.shape, out.data.digest) for out in outputs.values()), outputs)
-            violations = violations or damage
-            times.append(milliseconds)
-        return job.outcome(
-            "ran",
-            results=list(results.values()),
-            launches=launches,
-            violations=tuple(violations),
-            times_ms=tuple(times[1:]),  # the first launch plans or compiles
-            **known,
-        )
-
-    def _probe(self) -> str:
-        """Check the values, since a failed queue drops work without a word. Returns the type of the device."""
-        host = torch.arange(1, 257, dtype=torch.float32)
-        on_device = host.to(self._backend.device)
-        doubled, _ = self._backend.timed(lambda: on_device + on_device)
-        if not torch.equal(doubled.cpu(), 2 * host):
-            raise GoldenError("it gave a wrong sum")
-        return on_device.device.type
+            return job.outcome("error", reason=str(error), kernel=label, device=self.name)
+        launches = max(1 if setup.in_process else 1 + setup.repeat, _LAUNCHES_FOR_SAME_BITS * job.deterministic)
+        outcome = run_job(job, kernel, self._backend, launches)
+        if setup.in_process:
+            sys.stderr.write(outcome.log)
+        self._footprint.update(filter(None, [home(kernel.code)]), kernel.files)
+        return structs.replace(outcome, kernel=kernel.label or label, device=self.name, loaded=self._footprint.loaded)

@@ -24,6 +24,7 @@ static int combine(aclOpExecutor *e) {
 COMBINE(aclnnAdd, (aclTensor *a, aclTensor *b, aclScalar *alpha, aclTensor *out, PLANNED), {*out, *a, *b}, {1, number(alpha)})
 COMBINE(aclnnAdds, (aclTensor *a, aclScalar *b, aclScalar *alpha, aclTensor *out, PLANNED), {*out, *a}, {1, 0, number(b) * number(alpha)})
 COMBINE(aclnnInplaceAdd, (aclTensor *a, aclTensor *b, aclScalar *alpha, PLANNED), {*a, *a, *b}, {1, number(alpha)})
+COMBINE(aclnnInplaceAdds, (aclTensor *a, aclScalar *b, aclScalar *alpha, PLANNED), {*a, *a}, {1, 0, number(b) * number(alpha)})
 COMBINE(aclnnMuls, (aclTensor *a, aclScalar *b, aclTensor *out, PLANNED), {*out, *a}, {number(b)})
 COMBINE(aclnnInplaceCopy, (aclTensor *out, aclTensor *a, PLANNED), {*out, *a}, {1})
 COMBINE(aclnnCast, (aclTensor *a, aclDataType dtype, aclTensor *out, PLANNED), {*out, *a}, {1})

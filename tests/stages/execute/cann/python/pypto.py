@@ -4,7 +4,7 @@ from enum import Enum
 from types import SimpleNamespace
 
 import torch
-from fake_npu import IS_950, Queue, launched
+from device import IS_950, launched, on_host
 
 __version__ = "0.2.0"
 DT_FP16, DT_BF16, DT_FP32, DT_INT8, DT_INT32 = torch.float16, torch.bfloat16, torch.float32, torch.int8, torch.int32
@@ -24,10 +24,8 @@ def _jit(*, runtime_options=None):
             if (runtime_options or {}).get("run_mode") is not RunMode.NPU:
                 return  # the simulator leaves the output untouched
             _set.clear()
-            Queue.dispatching = True
             if launched("cast_matmul"):
-                kernel(*(arg.host if isinstance(arg, torch.Tensor) else arg for arg in args))
-            Queue.dispatching = False
+                kernel(*(on_host(arg) if isinstance(arg, torch.Tensor) else arg for arg in args))
 
         return run
 
