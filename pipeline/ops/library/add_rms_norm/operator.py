@@ -17,9 +17,9 @@ class AddRmsNorm(Operator):
     example: ClassVar = {"rows": 33, "hidden": 1000, "dtype": "float16"}
 
     rows: int
-    hidden: int
+    hidden: int  # the length of a row
     dtype: DType
-    eps: float = 1e-6
+    eps: float = 1e-6  # added under the root
 
     def __post_init__(self) -> None:
         at_least(self, 1, "rows", "hidden")

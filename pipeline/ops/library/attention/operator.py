@@ -18,14 +18,14 @@ class Attention(Operator):
     vendor_api = "torch_npu.npu_fusion_attention"
     example: ClassVar = {"q_lens": [33, 1, 70], "k_lens": [33, 50, 90], "heads": 4, "kv_heads": 2, "dtype": "float16"}
 
-    q_lens: tuple[int, ...]
+    q_lens: tuple[int, ...]  # one for each sequence
     k_lens: tuple[int, ...]
     heads: int
-    kv_heads: int
+    kv_heads: int  # neighbouring query heads share one
     dtype: DType
     head_dim: int = 128
     causal: bool = True  # a sequence's last query sees all its keys, and each earlier one a key fewer
-    scale: float | None = None
+    scale: float | None = None  # of the scores; 1 / sqrt(head_dim) if left out
 
     def __post_init__(self) -> None:
         at_least(self, 0, "q_lens", "k_lens")

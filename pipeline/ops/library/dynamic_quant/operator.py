@@ -17,7 +17,7 @@ class DynamicQuant(Operator):
     example: ClassVar = {"rows": 33, "hidden": 1000, "dtype": "float16"}
 
     rows: int
-    hidden: int
+    hidden: int  # the length of a row
     dtype: DType
     smoothed: bool = False  # first multiply each column by a factor
 

@@ -32,7 +32,7 @@ class FftC2c(Operator):
     no_stress = ("layout",)  # the vendor's kernel is not known to take strided tensors
     example: ClassVar = {"shape": [3, 120]}
 
-    shape: tuple[int, ...]
+    shape: tuple[int, ...]  # the batch, then one to three lengths
     forward: bool = True
 
     def __post_init__(self) -> None:

@@ -17,8 +17,8 @@ class GroupedMatmul(Operator):
     vendor_api = "torch_npu.npu_grouped_matmul"
     example: ClassVar = {"group_sizes": [17, 0, 1, 40], "k": 200, "n": 70, "dtype": "float16"}
 
-    group_sizes: tuple[int, ...]
-    k: int
+    group_sizes: tuple[int, ...]  # rows of x; may be 0
+    k: int  # x is [rows, k] and weight [groups, k, n]
     n: int
     dtype: DType
     group_list_type: Literal[0, 1] = 0  # the kernel gets the groups' ends, or their sizes

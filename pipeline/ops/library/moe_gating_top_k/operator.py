@@ -23,10 +23,10 @@ class MoeGatingTopK(Operator):
     dtype: DType
     scoring: Literal["softmax", "sigmoid"] = "softmax"  # the chosen sigmoid scores are divided by their sum
     biased: bool = False  # a bias moves the choice, and not the weights
-    groups: int = 1
-    kept_groups: int = 1
+    groups: int = 1  # of neighbouring experts
+    kept_groups: int = 1  # the choice is made within so many best groups
     group_score: Literal["max", "top2"] = "max"  # a group's best score, or the sum of its best two
-    scale: float = 1.0
+    scale: float = 1.0  # multiplies the weights
 
     def __post_init__(self) -> None:
         at_least(self, 1, "tokens", "experts", "k", "groups", "kept_groups")

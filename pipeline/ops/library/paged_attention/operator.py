@@ -16,13 +16,13 @@ class PagedAttention(Operator):
     vendor_api = "torch_npu.npu_fused_infer_attention_score"
     example: ClassVar = {"k_lens": [1, 129, 300], "heads": 4, "kv_heads": 2, "dtype": "float16"}
 
-    k_lens: tuple[int, ...]
+    k_lens: tuple[int, ...]  # one for each sequence
     heads: int
-    kv_heads: int
+    kv_heads: int  # neighbouring query heads share one
     dtype: DType
     head_dim: int = 128
-    block_size: int = 128
-    scale: float | None = None
+    block_size: int = 128  # keys in a block
+    scale: float | None = None  # of the scores; 1 / sqrt(head_dim) if left out
 
     def __post_init__(self) -> None:
         at_least(self, 1, "k_lens", "heads", "kv_heads", "head_dim", "block_size")

@@ -17,10 +17,10 @@ class QuantMatmul(Operator):
     example: ClassVar = {"m": 33, "k": 200, "n": 70, "dtype": "bfloat16"}
 
     m: int
-    k: int
+    k: int  # x is [m, k] and weight [k, n]
     n: int
     dtype: DType  # of the output
-    biased: bool = False
+    biased: bool = False  # add a float32 bias after scaling
     weight_format: Literal["FRACTAL_NZ", "ND"] = "FRACTAL_NZ"
 
     def __post_init__(self) -> None:
