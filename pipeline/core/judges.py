@@ -74,6 +74,7 @@ class Gather(Record, frozen=True, kw_only=True):
 class Scoring(Record, frozen=True, kw_only=True):
     """What the standard `cann-bench` needs beside the expected values."""
 
+    golden: Tensor | None = None  # the task's own, in the output's dtype, where the rounded `expected` is another
     native: Tensor | None = None  # the reference's result in the case's own dtypes
     threshold: float | None = None  # the task's own, for this output's dtype
     compared: bool = True
@@ -104,7 +105,7 @@ class Output(Record, frozen=True, kw_only=True):
         elif isinstance(judge, TopK):
             parts = msgspec.structs.asdict(judge)
         parts |= self.answers.tensors() if self.answers else {}
-        if self.scoring and self.scoring.native:
-            parts["native"] = self.scoring.native
+        if scoring := self.scoring:
+            parts |= {part: tensor for part in ("golden", "native") if (tensor := getattr(scoring, part))}
         expected = {f"expected/{name}": self.expected} if self.expected else {}
         return expected | {f"judge/{name}/{part}": tensor for part, tensor in parts.items()}

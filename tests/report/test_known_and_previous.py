@@ -35,6 +35,8 @@ def test_only_fail_and_error_are_excused(excused, status):
         "fft.n=8: 尾块 bug",
         "\ufeff# why these fail\r\n\r\n  fft.n=8 :  尾块 bug  \r\n",
         "fft.n=8：尾块 bug",
+        "fft.n=8：尾块 bug".encode("gbk"),
+        "fft.n=8：尾块 bug\r\n".encode("utf-16"),
         "fft.n=8:\xa0尾块\xa0bug",
         "fft.n=8  # 尾块 bug",
         "fft.n=8 尾块 bug",
@@ -72,12 +74,37 @@ def test_entries_that_pass_or_match_no_case_are_reported_but_not_those_filtered_
     assert "it passes on a2" in fixed
 
 
+def test_a_line_needs_a_reason(excused):
+    with pytest.raises(GoldenError, match=r"known\.txt:1: .* needs a reason"):
+        excused("a:", result("a", "fail"))
+
+
 @pytest.mark.parametrize(
-    ("text", "cause"), [("a:", "known.txt:1: .* needs a reason"), ("a: 坏".encode("gbk"), "UTF-8")]
+    "line",
+    [
+        *("a on 950 overflows", "a 950 overflows", "a overflows on A2", "a only on 910B fails", "a (950) overflows"),
+        *("a,950,overflows", "a\t950\toverflows", "a, on 950, overflows", "a: on 950: overflows", "a: 950"),
+        *("a, on 950 it overflows", "a on 950, a2: overflows", "a b overflows", "c on 950: overflows"),
+    ],
 )
-def test_a_bad_file_names_the_cause(excused, text, cause):
-    with pytest.raises(GoldenError, match=cause):
-        excused(text, result("a", "fail"))
+def test_an_ambiguous_line_is_an_error(excused, line):
+    with pytest.raises(GoldenError, match=r"known\.txt:1: .* `ID on CHIP: why it fails`"):
+        excused(line, result("a", "fail", "950"), result("a", "fail", "a2"), others=["a b", "c", "c on 950"])
+
+
+@pytest.mark.parametrize(
+    ("line", "chips"),
+    [
+        ("a: overflows, worst on 950", {"950", "a2"}),
+        ("a: on 950 and a2 alike", {"950", "a2"}),
+        ("a: 950 rows are wrong", {"950", "a2"}),
+        ("a  ON  950: overflows", {"950"}),
+        ("a on 950\toverflows", {"950"}),
+    ],
+)
+def test_a_reason_may_name_a_chip(excused, line, chips):
+    after = excused(line, result("a", "fail", "950"), result("a", "fail", "a2"))
+    assert {case.chip for case in after.cases if not case.blocking} == chips
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
+from msgspec import structs
 
 from pipeline.core.boxes import index_of
-from pipeline.core.dtypes import Array, decode
+from pipeline.core.dtypes import Array, decode, rounded
+from pipeline.core.judges import Output
 from pipeline.core.results import OutputResult
 from pipeline.core.tensors import Tensor, flatten
 from pipeline.core.tolerance import CANN_BENCH
@@ -18,6 +20,13 @@ from pipeline.stages.compare.tally import Tally
 
 # The regions, and how many errors the reference counts as having in each at least
 _REGIONS = {"ordinary": 0, "small": 1, "cancelling": 1}
+
+
+def as_scored(output: Output) -> Output:
+    """The rule knows of one right answer only: the task's own golden."""
+    if output.scoring and (golden := output.scoring.golden):
+        output = structs.replace(output, expected=golden, shape=golden.shape)
+    return structs.replace(output, answers=None)
 
 
 class CannBench(Standard):
@@ -44,14 +53,16 @@ class CannBench(Standard):
         expected = block.expected.astype(np.result_type(block.expected.dtype, np.float64))
         size, error = np.abs(expected), np.abs(block.actual - expected)
         relative, limit = error / (size + EPSILON), self._limit(size)
-        tally.add_sum("rel", relative.sum())
-        tally.add_maximum("rel", relative.max())
-        wrong = {"kernel": error > limit}
-        if native := self._native:
-            start = block.piece.start
-            wrong["native"] = np.abs(decode(native.read(start, start + size.size), native.dtype) - expected) > limit
-            if block.settled is not None:
-                wrong["native"] &= ~block.settled
+        counted = np.isfinite(relative) if block.settled is None else np.isfinite(relative) & ~block.settled
+        tally.add_sum("count", np.count_nonzero(counted))
+        tally.add_sum("rel", relative.sum(where=counted))
+        tally.add_maximum("rel", relative.max(where=counted, initial=0))
+        start, golden = block.piece.start, block.piece.expected
+        if self._native:
+            native = decode(self._native.read(start, start + size.size), self._native.dtype)
+        else:
+            native = rounded(golden, block.dtype)
+        wrong = {"kernel": counted & (error > limit), "native": counted & (np.abs(native - expected) > limit)}
         small = size < self.numbers["small_value"]
         cancelling = ~small & (np.maximum(size, np.abs(block.actual)) < self.numbers["cancelling"])
         for region, within in zip(_REGIONS, (~small & ~cancelling, small, cancelling), strict=True):
@@ -60,10 +71,10 @@ class CannBench(Standard):
 
     def objection(self, tally: Tally) -> str:
         threshold, sums = self.numbers["threshold"], tally.sums
-        if not tally.finite or (sums["rel"] / tally.finite < threshold and tally.maxima["rel"] < 10 * threshold):
+        if not sums.get("count") or (sums["rel"] / sums["count"] < threshold and tally.maxima["rel"] < 10 * threshold):
             return ""
         for region, least in _REGIONS.items():
-            ours, theirs = int(sums[f"kernel {region}"]), int(sums.get(f"native {region}", 0))
+            ours, theirs = int(sums[f"kernel {region}"]), int(sums[f"native {region}"])
             if ours > 2 * max(theirs, least):
                 return f"{ours:,} {region} values are off, against {theirs:,} in the reference's run in these dtypes"
         return ""

@@ -1,6 +1,7 @@
 """Judge one launch of one case."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 from msgspec import structs
@@ -10,7 +11,7 @@ from pipeline.core.records import GoldenCase
 from pipeline.core.results import Finding, OutputResult
 from pipeline.core.tolerance import CANN_BENCH
 from pipeline.stages.compare.answers import settle
-from pipeline.stages.compare.cann_bench import GatherJudge
+from pipeline.stages.compare.cann_bench import GatherJudge, as_scored
 from pipeline.stages.compare.elementwise import ValueJudge
 from pipeline.stages.compare.judge import Launch, NoJudge, OutputJudge, Outputs, blank_result
 from pipeline.stages.compare.rules import AS_STATED, Rules
@@ -66,8 +67,11 @@ def _scored(launch: Launch, output: Output) -> bool:
 
 
 def _settled(launch: Launch) -> tuple[Launch, dict[str, str]]:
-    """With the right answer that is nearest to the kernel's as the golden. cann-bench's rule knows of only one."""
-    if not any(output.answers and not _scored(launch, output) for output in launch.case.outputs.values()):
+    """With the right answer that is nearest to the kernel's as the golden."""
+    outputs = launch.case.outputs
+    if scored := {name: as_scored(output) for name, output in outputs.items() if _scored(launch, output)}:
+        launch = replace(launch, case=structs.replace(launch.case, outputs=outputs | scored))
+    if not any(output.answers for output in launch.case.outputs.values()):
         return launch, {}
     ours, theirs = settle(launch.case, launch.actual), settle(launch.case, launch.baseline)
     return Launch(ours.case, ours.actual, launch.rules, theirs.actual, theirs.case, ours.unjudged), ours.objections

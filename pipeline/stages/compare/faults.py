@@ -12,6 +12,7 @@ from pipeline.core.tensors import Tensor
 from pipeline.stages.compare.planted import Values
 
 _TAIL = 16
+ROUNDING_FAULTS = (_TRUNCATING := "truncating cast", "float16 precision", "bfloat16 precision")
 
 
 def right_values(tensor: Tensor) -> Values:
@@ -47,7 +48,7 @@ def value_faults(output: Output, before: Tensor | None) -> Iterator[tuple[str, V
         if narrow.precision < dtype.real.precision:
             yield f"{narrow.name} precision", everywhere(partial(rounded, dtype=_like(dtype, narrow)))
     if dtype.real.precision < output.expected.dtype.real.precision:
-        yield "truncating cast", everywhere(partial(_truncated, dtype=dtype))
+        yield _TRUNCATING, everywhere(partial(_truncated, dtype=dtype))
 
 
 def replaced(right: Values, low: int, high: int, value: complex) -> Values:

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from pipeline.core.chips import CHIPS
 from pipeline.core.errors import GoldenError, unknown
+from pipeline.core.files import read_text
 from pipeline.core.notation import printable
 from pipeline.core.results import CaseResult, Comparison, Status, target_of
 
@@ -84,11 +85,9 @@ def _lines(path: Path) -> Iterator[tuple[str, str]]:
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise GoldenError(f"{path} is too large for a list of known failures: the limit is {_MOST_BYTES >> 20} MiB")
-        text = path.read_text("utf-8-sig")
+        text = read_text(path.read_bytes(), path)
     except OSError as error:
         raise GoldenError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise GoldenError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if not line.startswith("#") and any(map(str.isalnum, line)):
             yield f"{path}:{number}", line.removeprefix("- ")

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 import xxhash
@@ -22,17 +23,28 @@ def rerun_of(
         return shlex.join(_compare(case.id, golden, file.path, origin, rules, baseline))
     if case.owner == "none" and not origin.kernels:
         return ""
-    return rerun_command(case.id, golden, origin, rules, baseline, outcome.launches if outcome else 0)
+    needs = [case.same_bits_as.case] if case.same_bits_as else []
+    return rerun_command(case.id, golden, origin, rules, baseline, outcome.launches if outcome else 0, needs=needs)
 
 
 def rerun_command(
-    case_id: str, golden: Path, origin: Provenance | None, rules: Rules, baseline: Path | None, launches: int = 0
+    case_id: str,
+    golden: Path,
+    origin: Provenance | None,
+    rules: Rules,
+    baseline: Path | None,
+    launches: int = 0,
+    *,
+    needs: Sequence[str] = (),
 ) -> str:
-    """It writes to a path of its own, so the results that it is meant to explain stay as they are."""
+    """It writes to a path of its own, so the results that it is meant to explain stay as they are.
+
+    `needs` are the cases that must be launched with this one.
+    """
     plain = re.sub(r"[^A-Za-z0-9_.=-]", "_", case_id)[:40]
     tag = plain if plain == case_id else f"{plain}-{xxhash.xxh32_hexdigest(case_id.encode())}"
     target = f"rerun-{tag}.h5"
-    run = ["golden", "exec", _path(golden), "-o", target]
+    run = ["golden", "exec", _path(golden), "-o", target, *(word for name in needs for word in ("-k", name))]
     if origin:
         run += ["--backend", origin.backend] if origin.backend != "ascend" else []
         run += ["--kernels", origin.kernels] if origin.kernels else []

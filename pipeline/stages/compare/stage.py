@@ -13,6 +13,7 @@ from pipeline.core.results import CaseResult, Comparison, FileInfo, Status
 from pipeline.runtime.progress import progress
 from pipeline.stages.compare.caveats import caveats
 from pipeline.stages.compare.groups import Group, Held
+from pipeline.stages.compare.invariance import held_to_batch
 from pipeline.stages.compare.judge import Outputs
 from pipeline.stages.compare.rerun import rerun_of
 from pipeline.stages.compare.rules import Rules
@@ -49,6 +50,8 @@ class Stage:
                 results += on_chips
                 skipped += [case.id] if all(result.status is Status.SKIPPED for result in on_chips) else []
                 advance()
+        if len(skipped) < len(cases):  # a kind of stress that does not apply is no gap, if anything else ran
+            skipped = [name for name in skipped if not self.golden.cases[name].stress]
         return Comparison(
             cases=results,
             golden=_info(self.golden),
@@ -61,7 +64,7 @@ class Stage:
     def _on_chip(self, case: GoldenCase, group: Group) -> CaseResult:
         judge = Judge(case, self.rules, baseline_of(case, self.baseline), self.hook)
         candidates: Sequence[Held | None] = group.outcomes(case.id) or [None]
-        verdicts = [(judge.decide(held and held[1]), held) for held in candidates]
+        verdicts = [(self._verdict(judge, held and held[1], group), held) for held in candidates]
         verdict, held = min(verdicts, key=lambda pair: _PRECEDENCE.index(pair[0].status))
         file, outcome = held[0] if held else next(iter(group.files), None), held[1] if held else None
         details = {"file": str(file.path)} if file and outcome else {}
@@ -69,6 +72,14 @@ class Stage:
             baseline_path = self.baseline.path if self.baseline else None
             details["rerun"] = rerun_of(case, outcome, self.golden.path, file, self.rules, baseline_path)
         return case_result(case, outcome, verdict, group.backend, group.chip, **details)
+
+    def _verdict(self, judge: Judge, outcome: Outcome | None, group: Group) -> Verdict:
+        verdict, same = judge.decide(outcome), judge.case.same_bits_as
+        if not same or not outcome or verdict.status is not Status.PASS:
+            return verdict
+        whole = self.golden.cases.get(same.case)
+        batch = next((each for _, each in group.outcomes(same.case) if whole and _is_of(each, whole)), None)
+        return held_to_batch(verdict, judge.case, outcome, batch)
 
     def _problems(self, results: Sequence[CaseResult], skipped: Sequence[str], selected: int) -> list[str]:
         problems = []
@@ -113,9 +124,11 @@ class Stage:
 def baseline_of(case: GoldenCase, baseline: Reader[Outcome] | None) -> Outputs:
     """Its result for these very inputs, or nothing."""
     outcome = baseline.cases.get(case.id) if baseline else None
-    if not outcome or outcome.stale or not outcome.results or outcome.inputs_digest != case.inputs_digest():
-        return {}
-    return outcome.results[0]
+    return outcome.results[0] if outcome and outcome.results and _is_of(outcome, case) else {}
+
+
+def _is_of(outcome: Outcome, case: GoldenCase) -> bool:
+    return not outcome.stale and outcome.inputs_digest == case.inputs_digest()
 
 
 def require_goldens(golden: Reader[GoldenCase], cases: Sequence[GoldenCase]) -> None:

@@ -101,6 +101,16 @@ class Tally:
         self.mismatches += int(np.count_nonzero(wrong))
         if missing := SHOWN - len(self.first):
             self.first += [_element(block, ratio, limit, at) for at in np.flatnonzero(wrong)[:missing]]
+        if ratio[worst_at] == math.inf:  # as under a limit of 0, so the errors themselves must tell which is worst
+            endless = ratio == math.inf
+            errors = np.where(endless, block.error, -1)
+            if block.wrong is not None:
+                errors[block.wrong] = math.inf
+            for _ in range(min(SHOWN, int(np.count_nonzero(endless)))):
+                self._keep_worst([_element(block, ratio, limit, at := int(errors.argmax()))])
+                errors[at] = -1
+            ratio[endless] = 0
+            worst_at = int(ratio.argmax())
         while ratio[worst_at] > (self.worst[-1].ratio if len(self.worst) == SHOWN else 1):
             self._keep_worst([_element(block, ratio, limit, worst_at)])
             ratio[worst_at] = 0
@@ -134,7 +144,7 @@ class Tally:
         return self
 
     def _keep_worst(self, candidates: list[Element]) -> None:
-        ranked = sorted(self.worst + candidates, key=lambda element: (-element.ratio, element.position))
+        ranked = sorted(self.worst + candidates, key=_worst_first)
         self.worst = [element for element in ranked[:SHOWN] if element.ratio > 1] or ranked[:1]
 
     def _add_products(self, block: Block) -> None:
@@ -174,6 +184,11 @@ _ADDED = (
     *("elements", "finite", "nonzero", "mismatches", "nonfinite_mismatches", "expected_nan", "abs_sum", "rel_sum"),
     *("error_squares", "expected_squares", "actual_squares", "products"),
 )
+
+
+def _worst_first(element: Element) -> tuple[float, float, int]:
+    error = 0 if element.ratio < math.inf else element.error if element.error == element.error else math.inf
+    return -element.ratio, -error, element.position
 
 
 def _element(block: Block, ratio: Array, limit: Array, at: int) -> Element:

@@ -76,8 +76,7 @@ def passes_idle(case: GoldenCase, rules: Rules = AS_STATED) -> bool:
     """Whether the case is weak, as far as `gen` can tell with no baseline and no compare hook."""
     if case.compare_hook or case.allow_trivial:
         return False
-    due = [output for output in case.outputs.values() if output.expected]
-    if _nearly_all(sum(map(_blind, due)), sum(math.prod(output.shape) for output in due)):
+    if is_mostly_blind(case):
         return True
     launch = Launch(case, {name: zeros(output) for name, output in case.outputs.items() if output.expected}, rules)
     try:
@@ -85,6 +84,11 @@ def passes_idle(case: GoldenCase, rules: Rules = AS_STATED) -> bool:
         return any(all_pass(replace(launch, actual=idle)) for _, idle in idle_results(launch, decisive=decisive))
     except NoBaseline:
         return passes_idle(case, replace(rules, tolerance=Tolerance()))
+
+
+def is_mostly_blind(case: GoldenCase) -> bool:
+    due = [output for output in case.outputs.values() if output.expected]
+    return not case.allow_trivial and _nearly_all(sum(map(_blind, due)), sum(math.prod(each.shape) for each in due))
 
 
 def _nearly_all(count: int, elements: int) -> bool:

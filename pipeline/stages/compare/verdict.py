@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pipeline.core.hooks import CompareHook, HookError, no_hook
 from pipeline.core.records import GoldenCase, Outcome
 from pipeline.core.results import OutputResult, Status
+from pipeline.core.stress import KINDS
 from pipeline.core.tolerance import Tolerance
 from pipeline.stages.compare.case import Examined, all_pass, examine, judge_case, judges
 from pipeline.stages.compare.judge import Launch, Outputs, blank_result
@@ -33,6 +34,18 @@ class Judge:
     hook: CompareHook = no_hook
 
     def decide(self, outcome: Outcome | None) -> Verdict:
+        verdict = self._decide(outcome)
+        if not (kind := KINDS.get(self.case.stress)) or self.case.error is not None or not outcome:
+            return verdict
+        if verdict.status is Status.ERROR and outcome.cause == "refused" and kind.group == "layout":
+            return Verdict(Status.SKIPPED, f"the kernel refuses this layout: {outcome.reason}")
+        if verdict.status is Status.INCONCLUSIVE:  # the user did not write this case, and cannot mend it
+            return replace(verdict, status=Status.SKIPPED)
+        if verdict.status is Status.FAIL or (verdict.status is Status.ERROR and outcome.cause in ("refused", "fault")):
+            return replace(verdict, reason=f"{verdict.reason} (stress={self.case.stress}, usually {kind.cause})")
+        return verdict
+
+    def _decide(self, outcome: Outcome | None) -> Verdict:
         case = self.case
         if stale := case.stale or (outcome and outcome.stale):
             return Verdict(Status.STALE, stale)
@@ -62,6 +75,13 @@ class Judge:
             return all_pass(self.launch(actual))
         return _passed(self._examine({name: tensor.load() for name, tensor in actual.items()}, explain=False).results)
 
+    def accepts_fault(self, actual: Outputs) -> bool:
+        """A hook that works on right outputs may well raise on wrong ones, which is no pass."""
+        try:
+            return self.accepts(actual)
+        except HookError:
+            return False
+
     def _judged(self, outcome: Outcome) -> Verdict:
         case, shown, wrong = self.case, Examined({}), 0
         for number, actual in enumerate(outcome.results):
@@ -74,7 +94,10 @@ class Judge:
             mask = outcome.unwritten[name]
             results[name] = held_to_writing(results[name], case.outputs[name], mask, hooked=case.compare_hook)
 
-        reasons = [*outcome.violations, *(f"{name}: {out.reason}" for name, out in results.items() if not out.passed)]
+        wrong_outputs: dict[str, list[str]] = {}  # by reason, since a hook may give one for all
+        for name in (name for name, result in results.items() if not result.passed):
+            wrong_outputs.setdefault(results[name].reason, []).append(name)
+        reasons = [*outcome.violations, *(f"{', '.join(names)}: {why}" for why, names in wrong_outputs.items())]
         if (wrong or case.deterministic) and len(outcome.results) > 1:
             which = f"{wrong} wrong" if wrong else "though the case is declared deterministic"
             reasons.append(f"{outcome.launches} launches gave {len(outcome.results)} different results, {which}")
@@ -82,7 +105,7 @@ class Judge:
             return Verdict(Status.FAIL, "; ".join(reasons), results)
         if case.deterministic and outcome.launches < 2:
             return Verdict(Status.INCONCLUSIVE, "one launch cannot show that the kernel is deterministic", results)
-        if weak := weakness(self.launch(outcome.results[0]), results, self.accepts, decisive=shown.decisive):
+        if weak := weakness(self.launch(outcome.results[0]), results, self.accepts_fault, decisive=shown.decisive):
             return Verdict(Status.INCONCLUSIVE, weak, results)
         return Verdict(Status.PASS, outputs=results)
 

@@ -1,11 +1,15 @@
 import numpy as np
 import pytest
+from msgspec import structs
 
 import pipeline
 from pipeline.core.tensors import Tensor
 from pipeline.core.tolerance import Tolerance
-from tests.core.build import case, output, write_golden
+from pipeline.report.audit import render_audit
+from pipeline.stages.compare import coverage
+from tests.core.build import case, outcome, output, write_golden, write_outputs
 from tests.stages.compare.judging import topk_golden
+from tests.stages.compare.test_traced import traced
 
 VALUES = np.random.default_rng(0).normal(size=(40, 50))
 
@@ -59,3 +63,42 @@ def test_the_command_lists_weak_cases_and_exits_1(golden_cli, tmp_path):
     result = golden_cli("audit", path, "--standard", "cosine")
     assert result.exit_code == 1
     assert "1% scale" in result.output
+
+
+def test_a_constant_that_would_pass_and_a_golden_of_nan(tmp_path):
+    assert "a constant" in audited(tmp_path, case(output(VALUES + 99, slack=9))).missed
+    assert "NaN" in audited(tmp_path, case(output(VALUES * np.nan))).error
+
+
+def test_where_a_stricter_precision_would_catch_more(tmp_path):
+    def audit(roundings, **fields):
+        return audited(tmp_path, case(traced(VALUES, "bfloat16", roundings * 2**-8, roundoff=2**-8), **fields))
+
+    assert (audit(1).stricter, audit(1).sound) == (["y: truncating cast"], True)
+    assert "y: one wrong element" in set(audit(40).missed) & set(audit(40).stricter)
+    assert "stricter `precision`" in render_audit([audit(1)])
+    assert (audit(1, precision="once").stricter, audit(1, precision="once").sound) == ([], False)
+
+
+def test_what_a_suite_lacks(tmp_path):
+    cases = [case(output(VALUES), inputs={}), case(output(VALUES[:1, :48]), id="s", stress="large", inputs={})]
+    [gaps] = {audit.gaps for audit in pipeline.audit(write_golden(tmp_path / "g.h5", cases))}
+    assert gaps.shapes == (coverage.SHORT, coverage.LONG, coverage.MANY_ROWS)
+    assert gaps.huge and "tiny" in gaps.stress and "large" not in gaps.stress
+    huge = case(structs.replace(output(VALUES), shape=(2**16, 2**15)))
+    left_out = structs.replace(huge, stress="tiny", left_out="it has no float input")
+    gaps = coverage.gaps([huge], [left_out])["op"]
+    assert not gaps.huge and "tiny" not in gaps.stress
+
+
+def test_a_users_own_faulty_kernel_must_be_caught_by_some_case(tmp_path):
+    a, b = (case(output(VALUES, slack=1e-6), id=name) for name in "ab")
+    golden = write_golden(tmp_path / "g.h5", [a, b])
+    found = write_outputs(tmp_path / "found.h5", [outcome(a), outcome(b, -VALUES)])
+    (tmp_path / "crashes.py").write_text("def op(x):\n    raise ValueError('no such luck')\n")
+    audits = pipeline.audit(golden, faulty=found)
+    assert [(audit.sound, f"the faulty {found}" in audit.caught) for audit in audits] == [(True, False), (True, True)]
+    hidden = write_outputs(tmp_path / "hidden.h5", [outcome(a), outcome(b)])
+    assert pipeline.audit(golden, faulty=[found, hidden])[0].missed == [f"the faulty {hidden}"]
+    with pytest.raises(pipeline.GoldenError, match=r"no result to judge: .*no such luck"):
+        pipeline.audit(golden, faulty=tmp_path / "crashes.py")

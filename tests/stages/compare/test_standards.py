@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline.core.errors import FieldError
-from pipeline.core.tolerance import Tolerance, parse_tolerance
+from pipeline.core.tolerance import STANDARDS, Tolerance, parse_tolerance
 from pipeline.stages.compare.standards import NoBaseline
 from tests.core.build import output
 from tests.stages.compare.judging import judge
@@ -108,3 +108,20 @@ def test_the_reported_tolerance_is_the_smallest_that_passes():
 def test_bad_tolerances(stated, message):
     with pytest.raises(FieldError, match=message):
         parse_tolerance(stated)
+
+
+@pytest.mark.parametrize("standard", STANDARDS)
+def test_a_failure_is_located_under_every_standard(standard):
+    values = np.random.default_rng(0).uniform(1, 2, (40, 50))
+    actual = values.copy()
+    actual[30:, 7] *= -1
+    actual[10:, 8] *= -1
+    actual[33, 7] = -99
+    result = judge(output(values, edges={"axis 0": (10, 30, 40)}), actual, standard, baseline=values)
+    assert (result.passed, result.worst_index, result.mismatches) == (False, (33, 7), 40)
+    assert result.tolerance_used > 1 and result.error_map.cells[33][7] > 1 >= result.error_map.cells[0][0]
+    assert result.error_map.row_edges == (10, 30)
+
+
+def test_a_pass_under_cosine_names_its_worst_element():
+    assert judge(output(ONES), off(1, 0.1)[::-1], "cosine").worst_index == (9999,)
