@@ -10,7 +10,7 @@ from msgspec import structs
 
 from pipeline.api.paths import Paths, as_paths
 from pipeline.core.errors import GoldenError
-from pipeline.core.records import Provenance
+from pipeline.core.records import GoldenCase, Provenance
 from pipeline.core.selection import EVERYTHING, Selection, ids_digest
 from pipeline.stages.compare.groups import require_one_origin
 from pipeline.store import Reader, Writer, aside_on_failure, kind_of
@@ -46,7 +46,12 @@ def merge(
         writer = opened.enter_context(Writer(output, kind, reading=paths, compress=compress))
         if not force:
             writer.refuse_to_drop(cases)
-        copy(writer, _joined([file.header.provenance for file in files]), cases.values())
+        copy(
+            writer,
+            _joined([file.header.provenance for file in files]),
+            cases.values(),
+            () if select else _left_out(files),
+        )
         writer.commit()
     return Merged(path=Path(output), cases=tuple(cases))
 
@@ -71,8 +76,15 @@ def _require_whole(files: Sequence[Reader[Any]]) -> None:
         others = count - len(holders) - 1
         raise GoldenError(f"shard {gap}/{count} is missing" + f", and {others:,} more" * bool(others))
     # The same ids may still have been dealt out differently, if a case's size changed between the runs.
-    if ids_digest([name for file in files for name in file.cases]) != first.whole:
+    if (
+        ids_digest([*(name for file in files for name in file.cases), *(case.id for case in _left_out(files))])
+        != first.whole
+    ):
         raise GoldenError("the shards overlap or leave a gap: they were cut from different versions of the cases")
+
+
+def _left_out(files: Sequence[Reader[Any]]) -> list[GoldenCase]:
+    return [case for file in files for case in file.header.plan.left_out]
 
 
 def _joined(origins: Sequence[Provenance]) -> Provenance:

@@ -44,15 +44,15 @@ def run(
         raise GoldenError(unknown("option", name, sorted(known)))
     stated_rules(**_taken_by(stated_rules, options, "rtol", "atol", "share"))  # before any time is spent
 
-    filtered = options.get("select") or options.get("max_size")
+    filtered = options.get("select") or options.get("max_size") is not None
     options["keep_others"] = bool(filtered) and not (options.get("force") or options.get("shard"))
-    generated = gen(
-        suites, golden, **{name: value for name, value in _taken_by(gen, options).items() if name != "timeout"}
-    )
+    launch_limit = {"timeout": options.pop("timeout")} if "timeout" in options else {}
+    generated = gen(suites, golden, **_taken_by(gen, options))
     after_gen(generated)
-    options.pop("shard", None)  # the golden file is that shard already
+    if not (options.pop("shard", None) or generated.sizes):  # the golden file is that shard already
+        raise GoldenError("nothing selected: none of these cases applies")
     options["select"] = Selection(patterns=tuple(generated.sizes) if filtered else ())
-    after_exec(exec(golden, outputs, **_taken_by(exec, options)))
+    after_exec(exec(golden, outputs, **_taken_by(exec, options | launch_limit)))
     return compare(golden, outputs, **_taken_by(compare, options | {"allow_backends": [backend]}))
 
 

@@ -1,8 +1,9 @@
 """`golden gen`."""
 
+import re
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,6 +12,9 @@ from pipeline.cli import options as shared
 from pipeline.cli.streams import say
 from pipeline.report import summaries
 
+if TYPE_CHECKING:
+    from pipeline.stages.generate.stage import Generated
+
 _POSITIVE = click.FloatRange(0, 1e9, min_open=True)
 
 
@@ -18,7 +22,17 @@ def _seed(ctx: click.Context, param: click.Parameter, text: str | None) -> int |
     return int(text) if text and text.isdecimal() else text
 
 
+def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    if not (stated := re.fullmatch(r"(\d{1,18}(?:\.\d+)?) *(?:([kmgt])(i?))?b?", text.strip().lower())):
+        raise click.BadParameter(f"expected a size such as 500kB, 16MB or 1GiB, got {text!r}")
+    return int(float(stated[1]) * (1024 if stated[3] else 1000) ** " kmgt".index(stated[2] or " "))
+
+
 options = shared.together(
+    click.option("--stress", is_flag=True, help="Add stress cases to every case."),
+    click.option("--max-size", metavar="SIZE", callback=_size, help="Only cases with inputs up to this, such as 16MB."),
     click.option("--seed", metavar="N|random", callback=_seed, help="Replace every seed in the suites."),
     click.option("--reuse/--no-reuse", default=True, help="Keep stored cases whose recipe is unchanged (default)."),
     click.option("--memory", type=_POSITIVE, metavar="GB", help="Budget for goldens; default: half the machine's."),
@@ -49,5 +63,10 @@ def command(suites: tuple[Path, ...], output: Path | None, **settings: Any) -> N
     if not (output or settings["dry_run"]):
         raise click.UsageError("Missing option '-o' / '--output'.")
     result = pipeline.gen(suites, output or "", **settings)
-    say(summaries.generated(result))
+    announce(result)
     sys.exit(1 if result.failed else 0)
+
+
+def announce(result: "Generated") -> None:
+    say(summaries.warnings(result), err=True)
+    say(summaries.generated(result))

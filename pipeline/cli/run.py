@@ -7,8 +7,6 @@ import click
 import pipeline
 from pipeline.cli import compare, exec, gen
 from pipeline.cli import options as shared
-from pipeline.cli.streams import say
-from pipeline.report import summaries
 
 
 @click.command("run")
@@ -25,12 +23,6 @@ def command(suites: tuple[Path, ...], output: Path, **given: Any) -> None:
       golden run suite.yaml -o data --backend cpu --html report.html
       golden run suite.yaml -o data --kernels my_kernels.py --op fft_c2c
     """
-    job = partial(
-        pipeline.run,
-        suites,
-        output,
-        after_gen=lambda result: say(summaries.generated(result)),
-        after_exec=exec.announce,
-    )
+    job = partial(pipeline.run, suites, output, after_gen=gen.announce, after_exec=exec.announce)
     files = [*suites, output / "golden.h5", output / "outputs.h5", *filter(None, [given["kernels"]])]
     compare.report(job, files, **given)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from pipeline.core.notation import byte_size, counted
+from pipeline.core.notation import byte_size, counted, listed
 
 if TYPE_CHECKING:
     from pipeline.api.doctor import Checkup
@@ -32,7 +32,7 @@ def generated(result: "Generated") -> Iterator[str]:
     else:
         yield from _headed("These goldens failed:", _causes("", result.failed))
         yield from _headed(
-            "A kernel that does nothing would pass these, so they will be inconclusive:",
+            "A wrong kernel would pass these, so they will be inconclusive:",
             _some(result.trivial),
             "Give them larger inputs or a tighter tolerance, or set allow_trivial: true.",
         )
@@ -40,8 +40,15 @@ def generated(result: "Generated") -> Iterator[str]:
         counts |= {"reused": len(result.reused), "failed": len(result.failed)}
         parts = ", ".join(f"{number:,} {what}" for what, number in counts.items() if number)
         yield f"Wrote {result.path}: {total}" + f" ({parts})" * bool(parts)
+    yield from _some(_left_out(result.left_out))
+    if result.too_large:
+        yield f"left out {result.too_large:,} with inputs over --max-size"
     if result.seed is not None:
         yield f"These inputs come from --seed {result.seed}"
+
+
+def warnings(result: "Generated") -> Iterator[str]:
+    return (f"warning: {line}" for line in _some(result.warnings))
 
 
 def executed(result: "Execution") -> Iterator[str]:
@@ -111,3 +118,11 @@ def _causes(label: str, causes: Mapping[str, str]) -> list[str]:
 
 def _headed(heading: str, entries: Sequence[str], *advice: str) -> list[str]:
     return [heading, *(f"  {entry}" for entry in entries), *advice] if entries else []
+
+
+def _left_out(reasons: Mapping[str, str]) -> list[str]:
+    """A line for each reason, with the kinds of stress or the ids that it applies to."""
+    names: dict[str, list[str]] = {}
+    for name, reason in reasons.items():
+        names.setdefault(reason, []).append(name.rpartition(".stress=")[2])
+    return [f"left out {len(some):,} ({listed(list(dict.fromkeys(some)))}): {why}" for why, some in names.items()]

@@ -1,10 +1,10 @@
 """Select, name and copy the cases of an open file."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from pipeline.core.errors import GoldenError, unknown
-from pipeline.core.records import CaseRecord, GoldenCase, Header, Plan, Provenance
+from pipeline.core.records import CaseRecord, GoldenCase, Header, Plan, Provenance, SameBits
 from pipeline.core.selection import Selection
 from pipeline.runtime.progress import progress
 from pipeline.store import Reader, Writer
@@ -14,6 +14,7 @@ class _Selectable(NamedTuple):
     id: str
     op: str
     tags: tuple[str, ...]
+    same_bits_as: SameBits | None
     cost: float = 0.0
 
 
@@ -23,7 +24,10 @@ def selected(cases: Mapping[str, CaseRecord], select: Selection) -> dict[str, Ca
         return dict(cases)
     if select.tags and not all(isinstance(case, GoldenCase) for case in cases.values()):
         raise GoldenError("an outputs file holds no tags: select by -k or --op")
-    candidates = [_Selectable(case.id, case.op, getattr(case, "tags", ())) for case in cases.values()]
+    candidates = [
+        _Selectable(case.id, case.op, getattr(case, "tags", ()), getattr(case, "same_bits_as", None))
+        for case in cases.values()
+    ]
     return {chosen.id: cases[chosen.id] for chosen in select.apply(candidates)}
 
 
@@ -33,10 +37,17 @@ def named(file: Reader[CaseRecord], case_id: str) -> CaseRecord:
     return file.cases[case_id]
 
 
-def copy(writer: Writer[CaseRecord], provenance: Provenance, cases: Collection[CaseRecord]) -> None:
+def copy(
+    writer: Writer[CaseRecord],
+    provenance: Provenance,
+    cases: Collection[CaseRecord],
+    left_out: Iterable[GoldenCase] = (),
+) -> None:
     """Stream cases from open files into a new one, short of `commit`. Every tensor is checked on the way."""
     writer.discard_interrupted()
-    writer.begin(Header(provenance=provenance, plan=Plan(cases=tuple(case.id for case in cases))))
+    writer.begin(
+        Header(provenance=provenance, plan=Plan(cases=tuple(case.id for case in cases), left_out=tuple(left_out)))
+    )
     with progress(writer.path.name, len(cases)) as advance:
         for case in cases:
             writer.add(case)
