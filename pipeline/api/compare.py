@@ -1,18 +1,16 @@
 """`golden compare`."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack
-from functools import cache
 from pathlib import Path
 
+from pipeline.api.hooks import plugin_hook
 from pipeline.api.paths import Paths, as_paths, refuse_empty
 from pipeline.core.chips import parse_chip
 from pipeline.core.errors import GoldenError
-from pipeline.core.hooks import CompareHook, Hooked, HookError
-from pipeline.core.records import GoldenCase, Overflow, Subnormals
+from pipeline.core.records import Overflow, Subnormals
 from pipeline.core.results import Comparison
 from pipeline.core.selection import EVERYTHING, Selection
-from pipeline.core.tensors import Tensor
 from pipeline.stages.compare.groups import group_files, require_origin
 from pipeline.stages.compare.rules import stated_rules
 from pipeline.stages.compare.stage import Stage
@@ -73,23 +71,6 @@ def compare(
 
         comparison = since(comparison, Path(previous))
     return comparison
-
-
-def plugin_hook(plugins: Sequence[Path], opened: ExitStack) -> CompareHook:
-    """Plugins are looked at only once a case needs one."""
-
-    @cache
-    def started() -> CompareHook:
-        from pipeline.sources.ttk.hooks import compare_hook
-
-        return opened.enter_context(compare_hook(plugins))
-
-    def hook(case: GoldenCase, actual: dict[str, Tensor]) -> Hooked:
-        if not plugins:
-            raise HookError(f"{case.op} is judged by its plugin's own compare hook: pass --plugin")
-        return started()(case, actual)
-
-    return hook
 
 
 def _words(stated: str | Collection[str]) -> list[str]:

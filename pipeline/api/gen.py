@@ -115,7 +115,7 @@ def _load(suites: tuple[Path, ...], plugins: tuple[Path, ...], seed: int | None)
     problems: list[str] = []
     for path in suites:
         try:
-            if path.suffix.lower() in (".csv", ".xlsx"):
+            if path.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".xlsm"):
                 from pipeline.sources.ttk import load_cases
                 from pipeline.sources.ttk.plugins import Plugins
 

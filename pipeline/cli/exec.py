@@ -33,6 +33,9 @@ devices = click.option("--devices", default="0", metavar="0,1,...|all", callback
 options = shared.together(
     backend,
     click.option("--kernels", type=shared.PATH, metavar="FILE.py", help="Run only this file's functions as kernels."),
+    click.option(
+        "--opp", multiple=True, type=shared.PATH, metavar="DIR", help="A custom operator package for aclnn calls."
+    ),
     click.option("--timeout", default=300.0, show_default=True, metavar="SECONDS", help="The limit for one launch."),
     click.option("--repeat", default=1, show_default=True, metavar="N", help="Launches after the warm-up; all judged."),
     click.option("--resume", is_flag=True, help="Run only what an interrupted run had not finished."),

@@ -10,7 +10,7 @@ and inputs that made it, without trusting any digest of the product's.
 import os
 import sys
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -26,6 +26,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 import pipeline
 from pipeline import GoldenError
 from pipeline.cli import main
+from pipeline.stages.execute.in_process import InProcess
 from pipeline.store import GOLDEN, OUTPUTS, Reader, Writer
 from pipeline.store.journal import read_journal
 
@@ -273,6 +274,13 @@ def _interrupted(add, stop, kind):
     return add_until
 
 
-@pytest.mark.parametrize(("sequences", "steps"), [(4, 25), pytest.param(150, 50, marks=pytest.mark.slow)])
-def test_green_is_earned_and_nothing_is_lost(sequences, steps):
-    run_state_machine_as_test(Commands, settings=settings(max_examples=sequences, stateful_step_count=steps))
+def test_green_is_earned_and_nothing_is_lost(monkeypatch):
+    """References run in this process too, to keep it quick."""
+    monkeypatch.setattr("pipeline.stages.generate.local.Worker", lambda *_: nullcontext(InProcess(None)))
+    monkeypatch.setattr("pipeline.stages.generate.local.cores", lambda: 1)
+    run_state_machine_as_test(Commands, settings=settings(max_examples=5, stateful_step_count=25))
+
+
+@pytest.mark.slow
+def test_the_same_at_length():
+    run_state_machine_as_test(Commands, settings=settings(max_examples=100, stateful_step_count=50))

@@ -57,8 +57,9 @@ def test_run_checks_its_options_before_any_work(suite, tmp_path, options, messag
 @pytest.mark.parametrize("name", main.commands)
 def test_each_command_has_examples_filters_and_a_function(golden_cli, name):
     text = golden_cli(name, "--help").output
-    assert all(word in text for word in (f"golden {name} ", "--plugin", "--op", "--tag", "-k"))
-    assert inspect.isfunction(getattr(pipeline, name.replace("import", "import_")))
+    filters = () if name == "ops" else ("--op", "--tag", "-k")  # it has no cases
+    assert all(word in text for word in (f"golden {name} ", "--plugin", *filters))
+    assert inspect.isfunction(getattr(pipeline, {"import": "import_", "ops": "operators"}.get(name, name)))
 
 
 def test_help_loads_no_library():
@@ -73,3 +74,23 @@ def test_the_benchmark_runs(pytestconfig):
     command = [sys.executable, pytestconfig.rootpath / "scripts/benchmark.py", "--shrink", "256", "--runs", "1"]
     table = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert all(work in table for work in ("all wrong", "top-k", "GEMV", "tiny cases", "--help"))
+
+
+def test_stress_and_a_limit_on_size(golden_cli, tmp_path):
+    cases = [f"{{id: c{n}, op: softmax, params: {{rows: 4, columns: {n}, dtype: float16}}}}" for n in (125, 126)]
+    (suite := tmp_path / "suite.yaml").write_text(f"cases: [{', '.join(cases)}]")
+    listed = golden_cli("gen", suite, "--dry-run", "--stress", "--max-size", "1kB").output
+    assert "c125.stress=large" in listed and "c126" not in listed and "over --max-size" in listed
+    assert "c126" in golden_cli("gen", suite, "--dry-run", "--max-size", "1KiB").output
+    assert golden_cli("gen", suite, "--dry-run", "--max-size", "big").exit_code == 2
+    shards = [pipeline.gen(suite, tmp_path / f"{i}.h5", stress=True, shard=(i, 2)) for i in (1, 2)]
+    whole = pipeline.show(pipeline.merge([shard.path for shard in shards], tmp_path / "whole.h5").path).header.plan
+    assert {case.id for case in whole.left_out} == shards[0].left_out.keys() | shards[1].left_out.keys() != set()
+
+
+def test_a_dry_run_names_a_row_that_cannot_be_generated(golden_cli, tmp_path):
+    (rows := tmp_path / "rows.csv").write_text(
+        'testcase_name,op_name,input_shapes,input_dtypes\nbad,add,"((2,),)",nope\n'
+    )
+    done = golden_cli("gen", rows, "--dry-run")
+    assert (done.exit_code, done.output.split()[:2]) == (1, ["error", "bad:"])

@@ -1,4 +1,4 @@
-"""The examples' shell steps, each job in a folder of its own, with stand-ins for the vendor's modules."""
+"""The examples' shell steps, each job in a folder of its own, with a stand-in for CANN."""
 
 import json
 import os
@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 import pipeline
+from tests.stages.execute.cann import host as cann
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "scripts" / "ci"
@@ -30,9 +31,7 @@ class Runners:
     def __init__(self, folder, variables):
         self.folder = folder
         self.variables = variables | {"NPU_GOLDEN": "npu_golden.whl"}
-        self.variables |= dict.fromkeys(("CANN_ENV", "SIP_ENV"), str(folder / "set_env.sh"))
-        stand_ins = ROOT / "tests" / "stages" / "execute" / "stand_ins"
-        (folder / "set_env.sh").write_text(f"export PYTHONPATH='{stand_ins}' ASCEND_HOME_PATH='{folder}'\n")
+        self.variables |= dict.fromkeys(("CANN_ENV", "SIP_ENV"), str(cann.set_env(folder)))
 
     def checkout(self, job):
         suite = self.folder / job / self.variables["SUITE"]
@@ -42,7 +41,7 @@ class Runners:
 
     def run(self, script, where, chip, **variables):
         host = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-        host |= {"CHIP": chip, "FAKE_SOC": SOCS[chip], "FAKE_STATE": str(where)} if chip else {}
+        host |= {"CHIP": chip, "STAND_IN_SOC": SOCS[chip]} if chip else {}
         already_installed = 'pip() { [ "$1 ${*: -1}" = "install npu_golden.whl" ]; }\n'
         command = ["bash", "-eo", "pipefail", "-c", already_installed + script]
         return not subprocess.run(command, cwd=where, env=os.environ | self.variables | host | variables).returncode

@@ -15,7 +15,7 @@ from pipeline.core.records import GoldenCase, Header, Outcome, Plan, Provenance
 from pipeline.core.selection import Selection, ids_digest, take_shard
 from pipeline.runtime.progress import progress
 from pipeline.stages.execute.messages import Setup
-from pipeline.stages.execute.resume import _change, finished
+from pipeline.stages.execute.resume import changes, finished
 from pipeline.stages.execute.schedule import Indices, Pool, open_pool
 from pipeline.store import GOLDEN, OUTPUTS, Contents, DamagedFile, Reader, Unstorable, Writer
 from pipeline.store.cases import selected
@@ -189,9 +189,9 @@ def _carried(earlier: Contents[Outcome], plan: Plan, now: Provenance) -> list[Ou
     """The file's header speaks for all of its results, so one that it does not describe is marked."""
 
     def marked(outcome: Outcome) -> Outcome:
-        if outcome.stale or not (difference := _change(earlier.header.provenance, now)):
+        if outcome.stale or not (difference := change(earlier.header.provenance, outcome)):
             return outcome
         return structs.replace(outcome, stale=f"it was kept from an earlier run, and {difference}")
 
-    planned = set(plan.cases)
+    planned, change = set(plan.cases), changes(now)
     return [marked(outcome) for outcome in earlier.cases.values() if outcome.id not in planned]
