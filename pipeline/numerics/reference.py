@@ -1,86 +1,62 @@
-"""The golden of an operator that has only a `reference`: run it in float64, and in float32 to calibrate the bound."""
+"""The one way from a reference to goldens, for operators, TTK rows, cann-bench tasks and plain functions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from pipeline.core.dtypes import DTYPES, FLOAT32, FLOAT64, Array, DType, dtype_of, get_dtype
-from pipeline.core.errors import GoldenError, unknown
+from pipeline.core.answers import Answers
 from pipeline.core.judges import Output
 from pipeline.core.tensors import Slot, Tensor, flatten
-from pipeline.numerics.calibration import calibrate, nudge
-from pipeline.numerics.outputs import make_output
+from pipeline.numerics.arithmetic import Arithmetic
+from pipeline.numerics.calling import Reference, argument, call_untraced
+from pipeline.numerics.choices import explore
+from pipeline.numerics.choices.observer import Observer, Traced
+from pipeline.numerics.evaluation import Again, Evaluation, Runner
+from pipeline.numerics.result import Result
 
-if TYPE_CHECKING:
-    from pipeline.ops.operator import Operator
+__all__ = ["Evaluation", "Reference", "Result", "evaluate", "explored", "run_plain", "run_reference"]
 
-_COMPLEX_OF = {dtype.part: dtype for dtype in DTYPES.values() if dtype.part}
-
-
-def golden_from_reference(operator: "Operator", inputs: dict[str, Slot], accumulator: str) -> dict[str, Output]:
-    exact = _run(operator, inputs, FLOAT64)
-    working, nudged = {}, {}
-    with suppress(RuntimeError):  # torch refuses to mix float32 inputs with a reference's own float64 constants
-        working = _run(operator, inputs, FLOAT32)
-    if moved := nudge(inputs):
-        with suppress(Exception):  # it may insist on the very values, as of a mask
-            nudged = _run(operator, moved, FLOAT64)
-    tensors = flatten(inputs).values()
-    values = [tensor.values() for tensor in tensors]
-    declared = operator.output_dtypes()
-    for name in declared.keys() - {name.partition("/")[0] for name in exact}:
-        raise GoldenError(f"output_dtypes: {unknown('output', name, exact)}")
-    first_float = next((tensor.dtype.real for tensor in tensors if tensor.dtype.inexact), FLOAT32)
-    outputs = {}
-    for name, result in exact.items():
-        usual = {"f": first_float, "c": _COMPLEX_OF.get(first_float, _COMPLEX_OF[FLOAT32])}.get(result.dtype.kind)
-        dtype = get_dtype(declared.get(name.partition("/")[0]) or usual or dtype_of(result.dtype))
-        details: dict[str, Any] = {"inputs": values, "accumulator": accumulator, "roundings": operator.roundings}
-        bound = calibrate(result, working.get(name), dtype, nudged=nudged.get(name), **details)
-        # An output that is named after an input replaces it.
-        outputs[name] = make_output(result, dtype, bound, overwrites=name if name in flatten(inputs) else None)
-    return outputs
+_USUAL = Arithmetic()
 
 
-def _run(operator: "Operator", inputs: dict[str, Slot], precision: DType) -> dict[str, Array]:
-    wrap: Callable[[Array], Any] = import_module("torch").from_numpy if operator.library == "torch" else np.asarray
-
-    def argument(slot: Slot) -> Any:
-        if not isinstance(slot, Tensor):
-            return slot and [argument(member) for member in slot]
-        values = slot.values()
-        wide = {"f": precision.storage, "c": _COMPLEX_OF[precision].storage}.get(values.dtype.kind, values.dtype)
-        return wrap(values.astype(wide))  # a copy, which the reference is free to change
-
-    assert operator.reference is not None, "checked when the plugin was loaded"
-    with np.errstate(all="ignore"):
-        result = operator.reference(**{name: argument(slot) for name, slot in inputs.items()})
-    return _named(result, operator.output_names() or tuple(operator.output_dtypes()))
+def run_reference(
+    reference: Reference, inputs: Mapping[str, Slot], arithmetic: Arithmetic = _USUAL
+) -> dict[str, Output]:
+    """An output that is named after an input replaces it."""
+    evaluation, answers = explored(reference, inputs, arithmetic)
+    names = flatten(inputs)
+    return {
+        name: result.output(overwrites=name if name in names else None, answers=answers.get(name))
+        for name, result in evaluation.results.items()
+    }
 
 
-def _named(result: Any, names: tuple[str, ...]) -> dict[str, Array]:
-    if not isinstance(result, Mapping):
-        results = result if isinstance(result, tuple) else (result,)
-        names = names or (("out",) if len(results) == 1 else tuple(f"out{i}" for i in range(len(results))))
-        if len(names) != len(results):
-            raise GoldenError(f"the reference returned {len(results)} outputs, for the names {', '.join(names)}")
-        result = dict(zip(names, results, strict=True))
-    arrays = {}
-    for name, value in flatten(result).items():
-        arrays[name] = _as_array(value)
-        if arrays[name].dtype.kind not in "biufc":
-            raise GoldenError(f"the reference returned {type(value).__name__} for {name!r}, not an array of numbers")
-    if not arrays:
-        raise GoldenError("the reference returned nothing")
-    return arrays
+def explored(
+    reference: Reference, inputs: Mapping[str, Slot], arithmetic: Arithmetic = _USUAL
+) -> tuple[Evaluation, dict[str, Answers]]:
+    """The reference's own results, and the other answers that are as right."""
+    runner = Runner(reference, inputs, arithmetic)
+    first: list[Evaluation] = []
+
+    def run(observer: Observer) -> dict[str, Traced]:
+        evaluation = runner.run(observer)
+        first[:] = first or [evaluation]
+        return {name: result.traced() for name, result in evaluation.results.items()}
+
+    while True:
+        with suppress(Again):
+            answers = explore(run, any_tie_order=reference.any_tie_order)
+            return first[0], answers
 
 
-def _as_array(value: Any) -> Array:
-    if not hasattr(value, "detach"):
-        return np.asarray(value)
-    from pipeline.core.torch_tensors import from_torch
+def evaluate(reference: Reference, inputs: Mapping[str, Slot], arithmetic: Arithmetic = _USUAL) -> Evaluation:
+    """The reference's own results, with their errors."""
+    runner = Runner(reference, inputs, arithmetic)
+    while True:
+        with suppress(Again):
+            return runner.run()
 
-    return from_torch(value).values()
+
+def run_plain(reference: Reference, inputs: Mapping[str, Slot]) -> dict[str, Tensor]:
+    """What the reference gives for the inputs in their own dtypes, untraced."""
+    arrays = {name: argument(tensor, widen=False) for name, tensor in flatten(inputs).items()}
+    return {name: Tensor.from_array(each.array) for name, each in call_untraced(reference, inputs, arrays).items()}

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Literal
 
 from pipeline.core.dtypes import DType, get_dtype
@@ -12,7 +12,8 @@ from pipeline.core.params import Params
 from pipeline.core.records import Precision
 from pipeline.core.tensors import Slot, Tensor, flatten
 from pipeline.core.tolerance import Tolerance
-from pipeline.numerics.reference import golden_from_reference
+from pipeline.numerics.arithmetic import STATED
+from pipeline.numerics.reference import Reference, run_reference
 from pipeline.ops.inputs import Input, InputSlot
 
 # Fills one more tensor from the case's seed and a name.
@@ -30,10 +31,10 @@ class Operator(ABC):
     name: ClassVar[str]
 
     # An operator defines `golden`, or only `reference(self, **inputs)`, which takes arrays of `library` and returns
-    # one, a tuple, or a dict by output name. It is run in float64 for the golden and in float32 for the bound.
+    # one, a tuple, or a dict by output name. It is traced in float64, which gives the golden and its bound.
     reference: ClassVar[Callable[..., Any] | None] = None
     library: ClassVar[Literal["numpy", "torch"]] = "numpy"
-    roundings: ClassVar[float] = 2.5  # how much a kernel may round to a 16-bit output type on the way, in roundoffs
+    roundings: ClassVar[float | None] = None  # in place of `precision`: so many roundoffs of a 16-bit output, in all
     precision: ClassVar[Precision | None] = None  # how a kernel may round, unless the case says
     any_tie_order: ClassVar[bool] = False  # exact ties may go otherwise than argmax or a stable sort documents
     # Kernels are methods: `kernel_ascend`, `kernel_cpu` or `kernel_cuda` for that backend, else `kernel`.
@@ -55,8 +56,13 @@ class Operator(ABC):
         return inputs
 
     def golden(self, inputs: dict[str, Slot], accumulator: str) -> dict[str, Output]:
-        """The expected outputs, in order, and how to judge them. `accumulator` is float32, hf32 or float16."""
-        return golden_from_reference(self, inputs, accumulator)
+        """The expected outputs, in order, and how to judge them. `accumulator` is as the case states it."""
+        assert self.reference is not None, "checked when the plugin was loaded"
+        names, any_tie_order = self.output_names() or (), self.declared("any_tie_order")
+        reference = Reference(self.reference, self.library, True, names, self.output_dtypes(), 0, any_tie_order)
+        precision = STATED.get().precision or self.declared("precision")
+        arithmetic = replace(STATED.get(), precision=precision, accumulator=accumulator, roundings=self.roundings)
+        return run_reference(reference, inputs, arithmetic)
 
     def output_dtypes(self) -> Mapping[str, DType | str]:
         """For a `reference`: the outputs, in order. Left empty, float outputs take the first float input's dtype."""

@@ -1,0 +1,93 @@
+"""One output of a reference with its error, and the bound that a golden file stores for it."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from pipeline.core.dtypes import FLOAT32, FLOAT64, Array, DType
+from pipeline.core.judges import SIGMAS, Bound, Output
+from pipeline.numerics.choices.observer import Traced
+from pipeline.numerics.outputs import make_bound, make_output
+from pipeline.numerics.trace.error import Error, Source, Value, expanded, is_array, is_zero, sample, tamed
+
+NEARLY_EVEN = 1.3  # a relative variance that varies by no more than this factor is stored as one number
+
+
+@dataclass(frozen=True)
+class Result:
+    values: Array  # not yet rounded to `dtype`
+    dtype: DType
+    error: Error = field(default_factory=Error)
+    undefined: Array | None = None  # True where the contract says nothing
+    calls: Mapping[Source, int] = field(default_factory=dict)  # how often each source of error ran
+    roundoff: float = 0.0  # the coarsest on the way
+    roundings: float = 0.0  # that the operator allows for, if the output is narrower than float32
+    fallback: str = ""
+
+    @property
+    def sigma(self) -> Array:
+        return np.asarray(np.sqrt(Value(self.values, self.error).full_variance()))
+
+    def traced(self) -> Traced:
+        reach = None if self.error.exact else np.asarray(Value(self.values, self.error).reach())
+        return Traced(self.values, reach, self.dtype, self.undefined)
+
+    def output(self, **details: Any) -> Output:
+        """`details` are further fields of `Output`."""
+        return make_output(self.values, self.dtype, self.bound() if self.dtype.inexact else Bound(), **details)
+
+    def bound(self) -> Bound:
+        if self.error.exact or not self.values.size:
+            return Bound(traced=not self._extra(), relative=self._extra(), fallback=self.fallback)
+        relative, absolute = self.error.relative, self.error.absolute
+        if is_array(relative) and relative.max() <= NEARLY_EVEN * relative.min():
+            relative = relative.max()
+        if is_array(relative) or np.size(absolute) == self.values.size:
+            relative, absolute = 0.0, Value(self.values, self.error).variance()
+        factors = []
+        if not is_zero(absolute):
+            factors = [
+                self._limits(
+                    expanded(tamed(absolute), (1,) * (self.values.ndim - np.ndim(absolute)) + np.shape(absolute))
+                )
+            ]
+        bound = make_bound(*factors, relative=SIGMAS * np.sqrt(tamed(relative)) + self._extra())
+        if self.fallback or self._extra():
+            return structs.replace(bound, origin="" if self.fallback else self._origin(), fallback=self.fallback)
+        return structs.replace(bound, traced=True, draws=self._draws(), roundoff=self.roundoff, origin=self._origin())
+
+    def _extra(self) -> float:
+        narrow = self.dtype.roundoff > FLOAT32.roundoff and self.error.unrounded is not None
+        return self.roundings * min(self.dtype.roundoff, 2.0**-8) if narrow else 0.0
+
+    def _limits(self, variance: Array) -> Array:
+        limits = np.asarray(np.sqrt(variance))
+        limits *= SIGMAS
+        if self.dtype.real is not FLOAT64 and not 2.0**-126 <= limits.min() <= limits.max() <= 2.0**126:
+            limits = np.where(limits > 0, np.clip(limits, 2.0**-126, 2.0**126), 0.0)  # the range of a stored factor
+        return limits
+
+    def _draws(self) -> float:
+        """How many independent errors the whole output has, in effect. Equal values have equal errors."""
+        shared = sum(
+            share / max(source.size * self.calls.get(source, 1), 1)
+            for source, share in self.error.sources.items()
+            if source.size >= 0  # `roundoff` allows for a rounded constant
+        )
+        few = sample(self.values)
+        distinct = len(set(few[few != 0].tolist()))
+        draws = min(1 / max(shared, 1e-18), self.values.size)
+        return float(max(min(draws, distinct) if distinct <= np.count_nonzero(few) // 4 else draws, 1))
+
+    def _origin(self) -> str:
+        shares: Counter[str] = Counter()
+        for source, share in self.error.sources.items():
+            shares[f"{source.name} at {source.line}" if source.line else source.name] += share  # type: ignore[assignment]
+        top = [
+            f"{name} ({share:.0%})" for at, (name, share) in enumerate(shares.most_common(2)) if not at or share > 0.1
+        ]
+        return f"the limit comes mostly from rounding in {' and '.join(top)}"

@@ -1,0 +1,250 @@
+"""Arithmetic and functions, element by element."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline.core.dtypes import Array
+from pipeline.core.judges import SIGMAS
+from pipeline.numerics.trace.error import (
+    SHARE,
+    Error,
+    Value,
+    Variance,
+    is_array,
+    is_zero,
+    plus,
+    sample,
+    squared,
+    tamed,
+)
+from pipeline.numerics.trace.secants import across
+from pipeline.numerics.trace.tracer import Call
+from pipeline.numerics.trace.widths import fits
+
+FUNCTION = 12.0  # float32 roundings that a library's exp or sin is worth: it may be several ULPs off
+SPECIAL = 400.0  # and its Bessel or gamma function, which is also that far off beside 1
+LINEAR = (0.1 / SIGMAS) ** 2  # up to this relative variance, a derivative is as good as a secant
+NEGLIGIBLE = 1e-60  # a variance that only float32 underflow gives
+ORDINARY_OFFSET = 16.0  # mean squared over variance, up to which a one-pass variance is a usual form
+LARGEST_SHIFT = 2.0**16  # of logits that a kernel may take through their logsumexp
+
+
+def _most(variance: Variance) -> float:
+    return float(variance.max(initial=0.0) if is_array(variance) else variance)
+
+
+def _unrounded(call: Call, result: Array) -> Error | None:
+    """The error of arithmetic that cannot round, as with small whole numbers."""
+    if all(value.error.exact for value in call.terms):
+        tracer, coarse = call.tracer, call.coarse
+        if result.dtype.kind not in "fc" or fits(result, tracer.narrow(coarse) or tracer.formats.work):
+            return Error(unrounded=tracer.source(call.name, result.size), coarse=coarse)
+    return None
+
+
+def add(call: Call, results: list[Array]) -> list[Error]:
+    (a, b), result = call.round_terms(), results[0]
+    if error := _unrounded(call, result):
+        return [error]
+    parts = [Error(0.0, v.variance() * (2 if a is b else 1), v.error.sources) for v in (a, b) if not v.error.exact]
+    if call.name == "sub" and result.dtype.kind == "f" and result.size:
+        if b.error.role == "peak":
+            return [_below_peak(call, result, parts)]
+        if b.error.role == "mean" and b.data.size < result.size and not call.tracer.narrow(call.coarse):
+            parts.append(_one_pass(call, result))
+    return [call.computed(result, parts)]
+
+
+def _below_peak(call: Call, result: Array, parts: list[Error]) -> Error:
+    """The peak cancels against itself, error and all. A softmax may as well subtract its logsumexp, in float32."""
+    if parts:
+        error = call.computed(result, parts, roundings=0)
+        parts = [Error(0.0, np.where(result == 0, 0.0, error.absolute), error.sources)]
+    peak, roundoff = call.terms[1].data, call.tracer.formats.work.roundoff
+    shift = np.fmin(np.abs(peak), LARGEST_SHIFT) + np.log(result.size / peak.size)
+    source = call.tracer.source("logsumexp", peak.size)
+    return call.computed(result, [*parts, Error(0.0, 2 * SHARE * roundoff**2 * shift**2, {source: 1.0})])
+
+
+def _one_pass(call: Call, result: Array) -> Error:
+    """A kernel may take the variance as mean(x**2) - mean**2, which loses more the further the mean is from zero."""
+    mean = call.terms[1].data
+    mean = mean.reshape((1,) * (result.ndim - mean.ndim) + mean.shape)
+    axes = tuple(axis for axis, length in enumerate(mean.shape) if length == 1)
+    offset = np.fmin(squared(mean) / squared(result).mean(axes, keepdims=True), ORDINARY_OFFSET)
+    rate = SHARE * call.tracer.formats.work.roundoff**2 * (8 + result.size / mean.size)
+    return Error(rate * offset**2, 0.0, {call.tracer.source("mean", mean.size): 1.0})
+
+
+def _is_power_of_two(value: Value) -> bool:
+    def all_are(data: Array) -> bool:
+        return bool((np.abs(np.frexp(data)[0]) == 0.5).all())
+
+    data = value.data
+    return value.error.exact and data.dtype.kind in "fiu" and data.size > 0 and all_are(sample(data)) and all_are(data)
+
+
+def _relative(value: Value) -> Variance:
+    """Infinite for a zero that has an error."""
+    relative, absolute = value.error.relative, value.error.absolute
+    return relative if is_zero(absolute) else plus(relative, np.fmax(absolute / squared(value.data), 0.0))
+
+
+def _scaled(value: Value, factor: Array, result: Array, *, divide: bool = False) -> Error:
+    """The error that a value gives to its product with a factor."""
+    relative, absolute, sources = value.error.relative, value.error.absolute, value.error.sources
+    if is_zero(absolute):
+        return value.error
+    if value.data.size < result.size and _most(small := _relative(value)) < 1:
+        return Error(small, 0.0, sources)
+    if not is_array(absolute) and absolute < NEGLIGIBLE and factor.dtype.kind == "f" and not divide:
+        top = absolute * max(-factor.min(initial=0.0), factor.max(initial=0.0)) ** 2
+        if top < NEGLIGIBLE:
+            return Error(relative, top, sources)
+    squares = squared(factor)
+    return Error(relative, absolute / squares if divide else absolute * squares, sources)
+
+
+def multiply(call: Call, results: list[Array]) -> list[Error]:
+    result = results[0]
+    if (error := _rescaled(call, result, 0, 1) or _rescaled(call, result, 1, 0)) is not None:
+        return [error]
+    a, b = call.round_terms()
+    if error := _unrounded(call, result):
+        return [error]
+    parts = [_scaled(a, b.data, result)] * 4 if a is b else [_scaled(a, b.data, result), _scaled(b, a.data, result)]
+    if is_array(a.error.absolute) and is_array(b.error.absolute):  # what is left where both are near zero
+        parts.append(Error(0.0, SIGMAS**2 / 4 * a.error.absolute * b.error.absolute, a.error.sources))
+    return [_keeping_role(call, call.computed(result, parts, roundings=2 + 2 * (result.dtype.kind == "c")))]
+
+
+def divide(call: Call, results: list[Array]) -> list[Error]:
+    result = results[0]
+    if (error := _rescaled(call, result, 0, 1, divide=True)) is not None:
+        return [error]
+    a, b = call.round_terms()
+    relative = _relative(b)
+    if _most(relative) > LINEAR:  # it grows without limit as the divisor's bound nears zero
+        relative = tamed(relative / np.maximum(1 - SIGMAS * np.sqrt(relative), 0.0) ** 2)
+    parts = [_scaled(a, b.data, result, divide=True), Error(relative, 0.0, b.error.sources)]
+    # A kernel may multiply by the reciprocal.
+    return [_keeping_role(call, call.computed(result, parts, roundings=4 + 8 * (result.dtype.kind == "c"), inner=1))]
+
+
+def _rescaled(call: Call, result: Array, scaled: int, scale: int, *, divide: bool = False) -> Error | None:
+    """A power of two rounds nothing."""
+    value, factor = call.terms[scaled], call.terms[scale]
+    if not _is_power_of_two(factor):
+        return None
+    error = _scaled(value, factor.data, result, divide=divide)
+    unrounded = value.error.unrounded or call.tracer.source(call.name, result.size)
+    return replace(value.error.sized(error.relative, error.absolute), unrounded=unrounded, coarse=call.coarse)
+
+
+def _keeping_role(call: Call, error: Error) -> Error:
+    """A sum over its count is a mean."""
+    a, b = call.terms
+    return replace(error, role="mean") if a.error.role == "mean" and b.data.size == 1 else error
+
+
+_EXPONENTS = {"square": 2.0, "sqrt": 0.5, "rsqrt": -0.5, "reciprocal": -1.0, "cbrt": 1 / 3}
+
+
+def power(call: Call, results: list[Array]) -> list[Error]:
+    result, exponent = results[0], _EXPONENTS.get(call.name)
+    if exponent is None and (given := call.terms[1]).data.size == 1 and given.error.exact:
+        exponent = abs(given.data.item())
+        call.guides = frozenset({1})  # a constant exponent is the function's own, and not rounded
+    base, *rest = call.round_terms()
+    if (exponent == 2 or _is_power_of_two(base)) and (error := _unrounded(call, result)):
+        return [error]
+    if exponent is not None and _most(relative := _relative(base)) * max(exponent**2, 1) <= LINEAR:
+        parts = [Error(exponent**2 * relative, 0.0, base.error.sources)]
+    else:
+        parts = across(call, result)
+    if exponent == 2:
+        return [call.computed(result, parts)]
+    if rest or (call.name == "pow" and exponent is not None and exponent * 2 % 1):
+        parts.append(_through_exp(call, np.log(np.abs(result))))
+    return [call.computed(result, parts, FUNCTION, inner=1 + (abs(exponent or 0) > 3))]
+
+
+def _through_exp(call: Call, exponent: Array) -> Error:
+    """A kernel may round the exponent once more, as exp2(x * log2(e)) does."""
+    if call.tracer.narrow(call.coarse):
+        return Error()  # the 16-bit roundings are far larger
+    relative = np.fmin(squared(exponent), 1e6) * (2 * SHARE * call.tracer.formats.work.roundoff**2)
+    return Error(relative, 0.0, {call.tracer.source(call.name, exponent.size): 1.0})
+
+
+def exp(call: Call, results: list[Array]) -> list[Error]:
+    (x,), result = call.round_terms(), results[0]
+    if call.name == "exp2" and _is_power_of_two(Value(result)) and (error := _unrounded(call, result)):
+        return [error]
+    variance = x.variance()
+    # Masked logits are far from exact, and still give exactly 0.
+    if _most(variance) > LINEAR and is_array(variance):
+        variance = np.where(x.data.real + SIGMAS * np.sqrt(variance) < -745, 0.0, variance)
+    parts = [Error(variance, 0.0, x.error.sources)] if _most(variance) <= LINEAR else across(call, result)
+    return [call.computed(result, [*parts, _through_exp(call, x.data)], FUNCTION, inner=1)]
+
+
+def function(call: Call, results: list[Array]) -> list[Error]:
+    terms, result = call.round_terms(), results[0]
+    error = call.computed(result, across(call, result), FUNCTION, inner=1)
+    if call.name == "log2" and terms[0].error.exact:  # an exponent is read off, and a floor of it is certain
+        error = error.sized(np.where(result % 1 == 0, 0.0, error.relative), 0.0)
+    return [error, *[Error()] * (len(results) - 1)]
+
+
+def _beside_one(call: Call, size: Variance, roundings: float) -> Error:
+    variance = SHARE * roundings * call.tracer.formats.work.roundoff**2
+    return Error(0.0, variance * size, {call.tracer.source(call.name, call.terms[0].data.size): 1.0})
+
+
+def near_identity(call: Call, results: list[Array]) -> list[Error]:
+    """Kernels get tanh, expm1, log1p and the like by adding or subtracting 1, unless all their data is tiny."""
+    call.round_terms()
+    result, tracer = results[0], call.tracer
+    largest = np.fmax.reduce(np.abs(result), axis=None, initial=0.0)
+    parts = [*across(call, result), _beside_one(call, min(1.0, largest * 2.0**12) ** 2, 4)]
+    narrow = tracer.narrow(call.coarse)
+    if call.name not in ("tanh", "erf") or narrow is None or result.dtype.kind == "c":
+        return [call.computed(result, parts, FUNCTION, inner=1)]
+    # Rounding cannot move a saturated value further than to 1, which matters to the 1 + tanh(x) of a GELU.
+    size = np.abs(result)
+    own = np.minimum(2 * SHARE * squared(narrow.roundoff * size), squared(1 - size))
+    parts.append(
+        Error(0.0, own + tracer.rounding(narrow, source := tracer.source(call.name, size.size)).absolute, {source: 1.0})
+    )
+    return [replace(call.computed(result, parts, FUNCTION), unrounded=None)]
+
+
+def sigmoid(call: Call, results: list[Array]) -> list[Error]:
+    (x,), result = call.round_terms(), results[0]
+    parts = [*across(call, result), _through_exp(call, np.minimum(x.data.real, 0))]
+    return [call.computed(result, parts, FUNCTION, inner=2)]
+
+
+def special(call: Call, results: list[Array]) -> list[Error]:
+    """Series and recurrences lose more, and move their argument as they reduce it."""
+    result, tracer = results[0], call.tracer
+    moved = tracer.rounding(tracer.formats.work, tracer.source(call.name, result.size), FUNCTION)
+    terms = {id(value): value for value in call.round_terms() if value.data.dtype.kind in "fc" and value.data.ndim}
+    shaken = {
+        key: Value(data, Error(error.relative + moved.relative, error.absolute, error.sources or moved.sources))
+        for key, (data, error) in terms.items()
+    }
+    coarse, call.operands = call.coarse, [shaken.get(id(value), value) for value in call.operands]
+    parts = [*across(call, result), _beside_one(call, np.fmin(1.0, squared(result) * 2.0**24), FUNCTION)]
+    return [replace(call.computed(result, parts, SPECIAL), coarse=coarse), *[Error()] * (len(results) - 1)]
+
+
+def remainder(call: Call, results: list[Array]) -> list[Error]:
+    """A kernel may take it as a - b * floor(a / b)."""
+    (a, _), result = call.round_terms(), results[0]
+    if error := _unrounded(call, result):
+        if result.dtype.kind != "f" or not (a.data % 1).any():
+            return [error]
+    return [call.computed(result, [*across(call, result), _beside_one(call, squared(a.data - result), 2)])]

@@ -1,0 +1,90 @@
+"""Which rule each operation has. The names are torch's; `arrays` translates NumPy's."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pipeline.core.dtypes import Array
+from pipeline.numerics.trace import moves, pointwise, steps, sums
+from pipeline.numerics.trace.error import Error, Value
+from pipeline.numerics.trace.secants import shaken
+from pipeline.numerics.trace.tracer import Call
+from pipeline.numerics.trace.widths import WIDE, widened
+
+# A rule gives each result its error. One that offers a choice to the observer may replace a result in the list.
+Rule = Callable[[Call, list[Array]], list[Error]]
+
+
+def constant(call: Call, results: list[Array]) -> list[Error]:
+    """The result depends on no operand's error: a shape, a random number, a count."""
+    return [Error(unrounded=call.tracer.source("a constant", result.size)) for result in results]
+
+
+_NAMES: dict[Rule, str] = {
+    pointwise.add: "add sub",
+    pointwise.multiply: "mul",
+    pointwise.divide: "div",
+    pointwise.power: "pow square sqrt rsqrt reciprocal cbrt",
+    pointwise.exp: "exp exp2",
+    pointwise.sigmoid: "sigmoid",
+    pointwise.near_identity: "tanh erf expm1 log1p sinh asinh atanh",
+    pointwise.function: "log log2 log10 sin cos tan asin acos atan atan2 cosh hypot angle deg2rad rad2deg frexp ldexp",
+    pointwise.remainder: "remainder fmod",
+    moves.mirror: "neg abs conj_physical positive",
+    moves.choose: "relu clamp clamp_min clamp_max maximum minimum fmax fmin hardtanh copysign nan_to_num cummax cummin"
+    " max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d adaptive_max_pool3d nextafter",
+    moves.peak: "amax amin",
+    moves.discrete: "logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor bitwise_not"
+    " bitwise_left_shift bitwise_right_shift __lshift__ __rshift__ any all isnan isinf isfinite isposinf isneginf"
+    " signbit gcd lcm count_nonzero",
+    steps.step: "round floor ceil trunc sign floor_divide lt le gt ge eq ne",
+    sums.product: "prod cumprod",
+}
+RULES = {name: rule for rule, names in _NAMES.items() for name in names.split()}
+
+_MAY_WRAP = (pointwise.add, pointwise.multiply, pointwise.power, sums.total, sums.product, sums.contract)
+
+
+def apply(rule: Rule, call: Call) -> list[tuple[Value, np.dtype[np.generic] | None]]:
+    """Each result, and its dtype if the library chose that for integer operands."""
+    terms = [value for value in call.terms if value.data.ndim] or call.terms
+    if rule is not constant and not (
+        rule is moves.move and all(v.error.exact and v.data.dtype == terms[0].data.dtype for v in terms)
+    ):
+        _convert(call, widened)
+    results = call.run([value.data for value in call.operands])
+    dtypes = [None if result.dtype in WIDE else result.dtype for result in results]
+    if not results:
+        return []
+    if rule not in (constant, moves.move) and results[0].dtype.kind in "fc" and dtypes[0] is not None:
+        _convert(call, lambda data: data.astype(np.result_type(data, np.float64)))
+        results = [widened(result) for result in call.run([value.data for value in call.operands])]
+    elif rule in _MAY_WRAP and results[0].dtype.kind in "iu" and results[0].itemsize < 8:
+        results[0] = _unwrapped(call, results[0])
+        dtypes[0] = results[0].dtype
+    if rule is shaken and not any(result.dtype.kind in "fc" for result in results):
+        rule = moves.discrete
+    if call.tracer.ceiling and rule.__module__ != moves.__name__ and rule is not constant:
+        results = [call.tracer.ceiling.cut(result) for result in results]
+    errors = rule(call, results)
+    return [(Value(*pair), dtype) for *pair, dtype in zip(results, errors, dtypes, strict=True)]  # type: ignore[arg-type]
+
+
+def _convert(call: Call, convert: Callable[[Array], Array]) -> None:
+    terms = {id(value): value for value in call.terms}
+    converted = {key: Value(convert(value.data), value.error) for key, value in terms.items()}
+    call.operands = [converted.get(id(value), value) for value in call.operands]
+
+
+def _unwrapped(call: Call, result: Array) -> Array:
+    """Integer arithmetic must not wrap before the output's dtype does. Which that is, the first run finds out."""
+    tracer, bits = call.tracer, 8 * result.itemsize
+    rough = call.on([value.data.astype(np.float64) for value in call.terms])[0]
+    if np.array_equal(rough, result):
+        return result
+    if bits >= tracer.widen_below:
+        tracer.wrapped = min(tracer.wrapped, bits)
+        return result
+    if np.abs(rough).max() < 2**53:
+        return rough.astype(np.int64)
+    return call.on([value.data.astype(np.int64) for value in call.terms])[0]

@@ -1,0 +1,182 @@
+"""Operations that add many terms: sums, scans, products of matrices, transforms."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline.core.dtypes import FLOAT32, Array
+from pipeline.numerics.sum_error import HF32_ERROR, sums_are_exact
+from pipeline.core.judges import SIGMAS
+from pipeline.numerics.trace.error import (
+    SHARE,
+    Error,
+    Source,
+    Value,
+    Variance,
+    combined,
+    expanded,
+    is_array,
+    is_zero,
+    mixed,
+    sample,
+    squared,
+    tamed,
+)
+from pipeline.numerics.trace.tracer import Call
+
+LONGEST_RUN = 2**17  # terms; a kernel splits a longer sum into tiles, which is more accurate
+LONGEST_DFT = 4096  # points of an axis that a kernel may transform by one matrix
+# Roundoffs of the sum that each addition may lose, always to the same side.
+TRUNCATING = 1 / 8  # in a matrix unit
+REPEATING = 1 / 2  # where the terms are equal
+
+
+def _repeats(data: Array) -> bool:
+    few = sample(data) if data.size else data
+    return data.size > 8 and len(set(few[few != 0].tolist())) <= np.count_nonzero(few) // 4
+
+
+def _cannot_round(call: Call, factors: Sequence[Value], count: float) -> bool:
+    """As with ones or small whole numbers."""
+    arrays = [value.data for value in factors]
+    if len(arrays) > 2 or not all(v.error.exact and v.data.size and v.data.dtype.kind != "c" for v in factors):
+        return False
+    if any((sample(data) * 2.0**8 % 1).any() for data in arrays):
+        return False
+    formats = call.tracer.formats
+    accumulator = "hf32" if formats.hf32 else formats.accumulator.name
+    return sums_are_exact(arrays[0], arrays[1] if arrays[1:] else np.ones(1), int(count), accumulator)
+
+
+def _accumulation(call: Call, result: Array, count: Variance, drift: Variance) -> tuple[Error, Error]:
+    """Relative variances, of the terms and of the sum alike: from roundings of either sign, and from one-sided ones."""
+    roundoff, count = call.tracer.formats.accumulator.roundoff, np.minimum(count, LONGEST_RUN)
+    wander = Error(SHARE * roundoff**2 * count, 0.0, {call.tracer.source(call.name, result.size): 1.0})
+    one_sided = (drift * roundoff * count / SIGMAS) ** 2
+    return wander, Error() if is_zero(one_sided) else Error(
+        one_sided, 0.0, {Source(call.name, call.tracer.line, 0): 1.0}
+    )
+
+
+def _signed_sigma(value: Value, variance: Array) -> Array:
+    """The errors if all were one relative error, as they are for equal terms or for terms with a common factor."""
+    sigma = np.sqrt(variance)
+    return np.asarray(
+        sigma * np.exp(1j * np.angle(value.data)) if value.data.dtype.kind == "c" else np.copysign(sigma, value.data)
+    )
+
+
+def total(call: Call, results: list[Array]) -> list[Error]:
+    """Any operation that adds its terms with weights of 1, or that takes their mean."""
+    terms, result = call.round_terms(), results[0]
+    mean = call.options.get("mean", False)
+    if not result.size or not any(value.data.size for value in terms):
+        return [Error()]
+    count = call.options.get("count")
+    if count is None:
+        count = terms[0].data.size / result.size if call.options.get("reduces") else call.on(_ones(terms))[0].real
+    weight = 1 / count if mean else 1.0
+    parts = []
+    if not all(value.error.exact for value in terms):
+        sources = mixed([value.error for value in terms], [1.0] * len(terms))
+        variances = [value.full_variance() for value in terms]
+        together = call.on([_signed_sigma(*pair) for pair in zip(terms, variances, strict=True)])[0]
+        parts = [Error(0.0, np.fmax(call.on(variances)[0].real * weight, squared(together)), sources)]
+    if result.dtype.kind not in "fc" or all(_cannot_round(call, [value], np.max(count)) for value in terms):
+        return [call.computed(result, parts, roundings=4 * mean, inner=mean)]
+    squares = call.on([squared(value.data) for value in terms])[0].real * weight
+    equal = True if _repeats(terms[-1].data) else squared(result) >= 0.999 * count * squares
+    wander, drift = _accumulation(call, result, np.maximum(count - 1, 0), REPEATING * equal if np.any(equal) else 0.0)
+    parts += [wander.sized(wander.relative, tamed(wander.relative * squares)), drift]
+    return [replace(call.computed(result, parts, 2 + 2 * mean, inner=mean), role="mean")]
+
+
+def _ones(terms: Sequence[Value]) -> list[Array]:
+    return [np.ones(value.data.shape) for value in terms]
+
+
+def product(call: Call, results: list[Array]) -> list[Error]:
+    """Of all the terms along an axis. Each may be the one that is zero, so each is moved away from it."""
+    (value,), result = call.round_terms(), results[0]
+    count = value.data.size / max(result.size, 1) if call.options.get("reduces") else max(value.data.shape, default=1)
+    parts = []
+    if not value.error.exact:
+        size, variance = np.abs(value.data).astype(np.float64), value.variance()
+        apart = call.on([np.asarray(size * size + variance)])[0] - squared(result)
+        together = (call.on([np.asarray(size + np.sqrt(variance))])[0] - np.abs(result)) ** 2
+        parts = [
+            Error(0.0, tamed(together if _repeats(size) or not call.coarse else apart.clip(0)), value.error.sources)
+        ]
+    if result.dtype.kind in "fc":
+        parts += _accumulation(call, result, count, 1.0 * _repeats(value.data))
+    return [call.computed(result, parts)]
+
+
+def contract(call: Call, results: list[Array]) -> list[Error]:
+    """Any operation that is linear in each of its operands: matmul, convolution, einsum."""
+    terms, result = call.round_terms(matrix=True), results[0]
+    if not result.size or not all(value.data.size for value in terms):
+        return [Error()]
+    count = call.options["count"](result) * (2 if result.dtype.kind == "c" else 1)
+    own: list[Error] = []
+    if result.dtype.kind in "fc" and not _cannot_round(call, terms, count):
+        drift = TRUNCATING if call.tracer.formats.accumulator is FLOAT32 else 0.0
+        own += _accumulation(call, result, count, REPEATING if all(_repeats(v.data) for v in terms) else drift)
+        if call.tracer.formats.hf32 and not call.coarse:
+            own.append(Error((HF32_ERROR / 4) ** 2, 0.0, {Source("hf32", call.tracer.line, 0): 1.0}))
+    # A relative error that is the same for all terms may be charged to any operand: one run then serves them all.
+    simple = [value.error.uniform and value.error.absolute < 1e-60 for value in terms]
+    first = simple.index(False) if False in simple else 0
+    shared = [Error(v.error.relative, 0.0, v.error.sources) for at, v in enumerate(terms) if simple[at] and at != first]
+    squares = [squared(value.data) for value in terms]
+    parts = list(own)
+    for place, (data, error) in enumerate(terms):
+        if place == first:
+            error = combined(data, [error, *shared, *own])
+        if error.exact or (simple[place] and place != first):
+            continue
+        others = [*squares[:place], *squares[place + 1 :]]
+        variance = tamed(expanded(error.relative * squares[place] + error.absolute, data.shape), data)
+        apart = call.on([*others[:place], variance, *others[place:]])[0].real
+        if simple[place]:
+            together = sum(value.error.relative for value in terms) * squared(result)
+        else:
+            sigma = _signed_sigma(terms[place], variance)
+            together = squared(call.on(_alike([sigma if at == place else v.data for at, v in enumerate(terms)]))[0])
+        parts.append(Error(0.0, np.fmax(apart, together), error.sources))
+    return [call.computed(result, parts, roundings=2 * bool(own or parts), inner=len(terms) - 2)]
+
+
+def _alike(arrays: list[Array]) -> list[Array]:
+    return [array.astype(np.result_type(*arrays), copy=False) for array in arrays]
+
+
+def transform(call: Call, results: list[Array]) -> list[Error]:
+    """A Fourier transform spreads the error of every point evenly over all the bins."""
+    (value,), result = call.round_terms(), results[0]
+    if not result.size:
+        return [Error()]
+    axes = tuple(call.options["axes"])
+    lengths = [max(value.data.shape[axis], result.shape[axis]) for axis in axes]
+    power = squared(result).mean(axes, keepdims=True)
+    parts = []
+    if not value.error.exact:
+        share = value.full_variance().sum(axes, keepdims=True) / tamed(squared(value.data)).sum(axes, keepdims=True)
+        parts.append(Error(tamed(share), tamed(2 * share * power), value.error.sources))
+    count = sum(min(length, LONGEST_DFT) + 16 * math.log2(length) for length in lengths)
+    for part in _accumulation(call, result, count, 0.0)[:1]:
+        parts.append(part.sized(part.relative, tamed(part.relative * power)))
+    return [call.computed(result, parts, inner=math.log2(math.prod(lengths)))]
+
+
+def weighted(call: Call, results: list[Array]) -> list[Error]:
+    """A mean with weights that are not negative, as in pooling and interpolation."""
+    (value,), result = call.round_terms(), results[0]
+    count = max(call.options.get("count", 0), value.data.size / max(result.size, 1), 16)
+    rate = _accumulation(call, result, count, 0.0)[0]
+    variance = expanded(value.variance() + rate.relative * squared(value.data), value.data.shape)
+    spread = call.on([np.sqrt(tamed(variance))])[0]
+    sources = mixed([value.error, rate], [1.0, 1e-3])
+    return [call.computed(result, [Error(0.0, squared(spread), sources)] if is_array(spread) else [rate])]

@@ -1,0 +1,179 @@
+"""The state of one traced run, and the calls that the rules work on."""
+
+import sys
+import sysconfig
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from pipeline.core.dtypes import FLOAT16, Array, DType
+from pipeline.numerics.arithmetic import Formats
+from pipeline.numerics.choices.observer import Observer
+from pipeline.numerics.probing import CEILING
+from pipeline.numerics.trace.error import SHARE, Error, Source, Value, combined
+from pipeline.numerics.trace.memory import Lost, Memory, layout_of, root_of
+from pipeline.numerics.trace.widths import fits, is_inexact, narrowed, widened
+
+MOST_CALLS = 100_000  # a reference that loops over single elements would take hours
+MOST_NUMBERS = 16  # exact values that may leave as Python numbers: an eps or a scale, but not the terms of a sum
+
+# The tracer that the reference's calls go to. It is None while a rule is at work.
+ACTIVE: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
+
+_PACKAGE = str(Path(__file__).parents[2])
+_OURS = (f"{_PACKAGE}/numerics/", f"{_PACKAGE}/core/")
+_INSTALLED = (*(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib")), str(Path(np.__file__).parents[1]))
+
+
+@cache
+def is_library(file: str) -> bool:
+    """Whether this code is no part of a reference. The built-in operators' is."""
+    return file.startswith(_OURS) or (file.startswith(_INSTALLED) and not file.startswith(_PACKAGE))
+
+
+class Tracer:
+    def __init__(self, formats: Formats, observer: Observer | None = None) -> None:
+        self.formats, self.observer, self.memory = formats, observer, Memory()
+        self.calls: Counter[Source] = Counter()
+        self.line = ""  # the user's, that is being run
+        self.widen_below = 0  # bits: narrower integer arithmetic that would wrap is done in int64
+        self.wrapped = 64  # the bits of the narrowest that did wrap
+        self.quantises = False  # a computed value was rounded to an integer or to an 8-bit float
+        self.ceiling = CEILING.get()
+        self.scalars = False  # NumPy can make a scalar of its own from one of ours, and not tell
+        # Numbers that came from outside the trace. If they are `suspect`, they may have been made from the inputs.
+        self.foreign, self.suspect = xxhash.xxh3_64(), ""
+        self._count = self._numbers = 0
+
+    def begin(self) -> None:
+        """At each call that the reference makes."""
+        self._count += 1
+        if self._count > MOST_CALLS:
+            raise Lost(f"it makes more than {MOST_CALLS:,} calls")
+        frame: Any = sys._getframe(2)
+        while frame and is_library(frame.f_code.co_filename):
+            frame = frame.f_back
+        self.line = f"{frame.f_code.co_filename.rpartition('/')[2]}:{frame.f_lineno}" if frame else ""
+
+    def source(self, name: str, size: int) -> Source:
+        self.calls[source := Source(name, self.line, size)] += 1
+        return source
+
+    def read(self, array: Array, *, trusted: bool = False) -> Value:
+        """An array that the trace has not seen made is a constant, if it is `trusted` or proves to be one."""
+        if (value := self.memory.read(array)) is not None:
+            return value
+        if not is_inexact(array.dtype) or not array.any():
+            return Value(array)
+        if not trusted:
+            self.foreign.update(array.tobytes())
+            self.suspect = self.suspect or f"an array is computed outside the trace, before {self.line or 'the end'}"
+        return Value(array, Error(unrounded=self.source("a constant", array.size)))
+
+    def number(self, number: Any) -> Value:
+        data = np.asarray(number)
+        if data.dtype.kind == "b":
+            return Value(data)
+        self.foreign.update(data.tobytes())
+        return Value(data, Error(unrounded=Source("a constant", self.line, -1)))
+
+    def leave(self, array: Array) -> Array:
+        """The values of an array that the reference turns into Python numbers."""
+        value = self.read(array, trusted=True)
+        if is_inexact(array.dtype):
+            self._numbers += array.size
+            if not value.error.exact or self._numbers > MOST_NUMBERS:
+                raise Lost(f"values become Python numbers at {self.line}")
+        return widened(value.data)
+
+    def show(self, value: Value, dtype: np.dtype[Any]) -> Array:
+        """A new array of `dtype` for the reference, that stands for the value."""
+        visible = narrowed(value.data, dtype)
+        wide = None if visible is value.data or not is_inexact(dtype) else widened(value.data)
+        dense = root_of(visible).nbytes == visible.nbytes and min(visible.strides, default=1) > 0
+        if not (dense and visible.flags.writeable) or self.memory.find(layout_of(visible)[0]):
+            visible = visible.copy("K")
+        self.memory.add(visible, wide, value.error)
+        return visible
+
+    def rounding(self, dtype: DType, source: Source, count: float = 1.0) -> Error:
+        """Of `count` roundings to `dtype`. Vector units flush float32 subnormals whatever the case says."""
+        tiny = 2.0**dtype.min_exponent
+        floor = tiny * dtype.roundoff if dtype is FLOAT16 and not self.formats.flush else tiny
+        return Error(count * SHARE * dtype.roundoff**2, floor**2 / 3, {source: 1.0})
+
+    def narrow(self, coarse: bool, *, matrix: bool = False) -> DType | None:
+        """The 16-bit type that a value may be rounded to here."""
+        precision = self.formats.precision
+        return self.formats.narrow if coarse and (precision == "eager" or (matrix and precision == "fused")) else None
+
+    def used(self, value: Value, coarse: bool, *, matrix: bool = False) -> Value:
+        """The value after the rounding that it may get on its way into an operation."""
+        data, error = value
+        if error.unrounded is None:
+            return value
+        dtype = self.narrow(coarse, matrix=matrix)
+        if error.cast and self.formats.precision != "once" and (not dtype or error.cast.roundoff > dtype.roundoff):
+            dtype = error.cast
+        if error.exact:
+            dtype = dtype or self.formats.work
+            if fits(data, dtype):
+                return value
+        if dtype is None:
+            return value
+        return Value(data, combined(data, [error, self.rounding(dtype, error.unrounded)], error))
+
+
+@dataclass
+class Call:
+    """One operation of either library."""
+
+    tracer: Tracer
+    name: str
+    operands: list[Value]
+    run: Callable[[Sequence[Array]], list[Array]]  # the same operation, on other arrays in place of the operands
+    guides: frozenset[int] = frozenset()  # the operands that are indices or masks
+    options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def terms(self) -> list[Value]:
+        """The operands that are not guides."""
+        return [value for place, value in enumerate(self.operands) if place not in self.guides]
+
+    @property
+    def coarse(self) -> bool:
+        return any(value.error.coarse for value in self.terms)
+
+    def on(self, arrays: Sequence[Array]) -> list[Array]:
+        """The results for other terms, with the same guides."""
+        rest = iter(arrays)
+        return self.run([v.data if place in self.guides else next(rest) for place, v in enumerate(self.operands)])
+
+    def with_one(self, place: int, array: Array) -> list[Array]:
+        return self.run([np.asarray(array) if at == place else v.data for at, v in enumerate(self.operands)])
+
+    def round_terms(self, *, matrix: bool = False) -> list[Value]:
+        """For an operation that computes. Terms that were one and the same stay so."""
+        coarse = self.coarse
+        used = {id(value): value for value in self.terms}
+        used = {key: self.tracer.used(value, coarse, matrix=matrix) for key, value in used.items()}
+        self.operands = [used.get(id(value), value) for value in self.operands]
+        return self.terms
+
+    def computed(self, result: Array, parts: Sequence[Error], roundings: float = 2.0, inner: float = 0.0) -> Error:
+        """The error of a result, from that of its terms, `roundings` in float32 and `inner` ones in 16 bits."""
+        tracer, coarse = self.tracer, self.coarse
+        source = tracer.source(self.name, result.size)
+        own = []
+        if result.dtype.kind in "fc":
+            own = [tracer.rounding(tracer.formats.work, source, roundings)] if roundings else []
+            if inner and (narrow := tracer.narrow(coarse)):
+                own = [tracer.rounding(narrow, source, inner)]
+        return combined(result, [*parts, *own], Error(unrounded=source, coarse=coarse))
