@@ -32,7 +32,7 @@ class Evaluation:
     fallback: str = ""  # why the reference could not be traced
 
 
-class Again(Exception):  # noqa: N818
+class Again(Exception):
     """The first run showed that the reference must be run in another way."""
 
 

@@ -12,7 +12,8 @@ from pipeline.core.params import Params
 from pipeline.core.records import Precision
 from pipeline.core.tensors import Slot, Tensor, flatten
 from pipeline.core.tolerance import Tolerance
-from pipeline.numerics.arithmetic import STATED
+from pipeline.numerics.arithmetic import STATED, Arithmetic
+from pipeline.numerics.probing import setting
 from pipeline.numerics.reference import Reference, run_reference
 from pipeline.ops.inputs import Input, InputSlot
 
@@ -55,13 +56,20 @@ class Operator(ABC):
         """Turn the filled inputs into exactly what the kernel gets: padding, paging, shuffled tables."""
         return inputs
 
+    def expected(self, inputs: dict[str, Slot], arithmetic: Arithmetic) -> dict[str, Output]:
+        """What `gen` calls, with all that the case states."""
+        with setting(STATED, arithmetic):
+            return self.golden(inputs, arithmetic.accumulator)
+
     def golden(self, inputs: dict[str, Slot], accumulator: str) -> dict[str, Output]:
         """The expected outputs, in order, and how to judge them. `accumulator` is as the case states it."""
         assert self.reference is not None, "checked when the plugin was loaded"
         names, any_tie_order = self.output_names() or (), self.declared("any_tie_order")
         reference = Reference(self.reference, self.library, True, names, self.output_dtypes(), 0, any_tie_order)
         precision = STATED.get().precision or self.declared("precision")
-        arithmetic = replace(STATED.get(), precision=precision, accumulator=accumulator, roundings=self.roundings)
+        arithmetic = replace(
+            STATED.get(), precision=precision, accumulator=accumulator, roundings=self.declared("roundings")
+        )
         return run_reference(reference, inputs, arithmetic)
 
     def output_dtypes(self) -> Mapping[str, DType | str]:

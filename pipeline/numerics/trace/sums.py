@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.core.dtypes import FLOAT32, Array
-from pipeline.numerics.sum_error import HF32_ERROR, sums_are_exact
 from pipeline.core.judges import SIGMAS
+from pipeline.numerics.sum_error import HF32_ERROR, sums_are_exact
 from pipeline.numerics.trace.error import (
     SHARE,
     Error,
@@ -27,6 +27,7 @@ from pipeline.numerics.trace.error import (
 from pipeline.numerics.trace.tracer import Call
 
 LONGEST_RUN = 2**17  # terms; a kernel splits a longer sum into tiles, which is more accurate
+TILE = 4096
 LONGEST_DFT = 4096  # points of an axis that a kernel may transform by one matrix
 # Roundoffs of the sum that each addition may lose, always to the same side.
 TRUNCATING = 1 / 8  # in a matrix unit
@@ -52,7 +53,9 @@ def _cannot_round(call: Call, factors: Sequence[Value], count: float) -> bool:
 
 def _accumulation(call: Call, result: Array, count: Variance, drift: Variance) -> tuple[Error, Error]:
     """Relative variances, of the terms and of the sum alike: from roundings of either sign, and from one-sided ones."""
-    roundoff, count = call.tracer.formats.accumulator.roundoff, np.minimum(count, LONGEST_RUN)
+    roundoff = call.tracer.formats.accumulator.roundoff
+    if np.max(count) > LONGEST_RUN:
+        count = np.minimum(count, TILE + count / TILE)
     wander = Error(SHARE * roundoff**2 * count, 0.0, {call.tracer.source(call.name, result.size): 1.0})
     one_sided = (drift * roundoff * count / SIGMAS) ** 2
     return wander, Error() if is_zero(one_sided) else Error(
