@@ -109,5 +109,7 @@ def _as_array(value: Any) -> Array:
         return value.typed()
     if not hasattr(value, "detach"):
         return np.asarray(value)
+    if value.is_complex() and value.element_size() < 8:  # NumPy has no such type
+        value = value.cfloat()
     array: Array = import_module("pipeline.numerics.trace.tensors").array_of(value)
     return array

@@ -130,9 +130,9 @@ class Cell:
 
     def _flat(self, values: Array) -> Array:
         _, shape, strides, dtype = self.layout
-        if values.flags.c_contiguous and values.shape == shape:
-            if all(a * dtype.itemsize == b * values.itemsize for a, b in zip(values.strides, strides, strict=True)):
-                return values.reshape(-1).view(np.float64)
+        alike = all(a * dtype.itemsize == b * values.itemsize for a, b in zip(values.strides, strides, strict=False))
+        if alike and values.flags.c_contiguous and values.shape == shape:
+            return values.reshape(-1).view(np.float64)
         flat = np.empty((self.stop - self.start) // self.part.itemsize)
         self._view(flat, self.layout)[...] = values
         return flat

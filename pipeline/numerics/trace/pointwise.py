@@ -244,7 +244,6 @@ def special(call: Call, results: list[Array]) -> list[Error]:
 def remainder(call: Call, results: list[Array]) -> list[Error]:
     """A kernel may take it as a - b * floor(a / b)."""
     (a, _), result = call.round_terms(), results[0]
-    if error := _unrounded(call, result):
-        if result.dtype.kind != "f" or not (a.data % 1).any():
-            return [error]
+    if (error := _unrounded(call, result)) and (result.dtype.kind != "f" or not (a.data % 1).any()):
+        return [error]
     return [call.computed(result, [*across(call, result), _beside_one(call, squared(a.data - result), 2)])]

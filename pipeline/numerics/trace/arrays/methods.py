@@ -16,10 +16,11 @@ from pipeline.numerics.trace.secants import shaken
 from pipeline.numerics.trace.tracer import Tracer
 from pipeline.numerics.trace.widths import WIDE, is_inexact, is_numeric
 
-_RENAMED = dict(
-    pair.split("=")
-    for pair in ["subtract=sub", "multiply=mul", "divide=div", "true_divide=div", "power=pow", "float_power=pow", "negative=neg", "absolute=abs", "fabs=abs", "conjugate=conj_physical", "rint=round", "less=lt", "less_equal=le", "greater=gt", "greater_equal=ge", "equal=eq", "not_equal=ne", "clip=clamp", "invert=bitwise_not", "left_shift=bitwise_left_shift", "right_shift=bitwise_right_shift", "arcsin=asin", "arccos=acos", "arctan=atan", "arctan2=atan2", "arcsinh=asinh", "arctanh=atanh", "radians=deg2rad", "degrees=rad2deg", "expit=sigmoid"]
-)
+_OURS = """subtract=sub multiply=mul divide=div true_divide=div power=pow float_power=pow negative=neg absolute=abs
+fabs=abs conjugate=conj_physical rint=round less=lt less_equal=le greater=gt greater_equal=ge equal=eq not_equal=ne
+clip=clamp invert=bitwise_not left_shift=bitwise_left_shift right_shift=bitwise_right_shift arcsin=asin arccos=acos
+arctan=atan arctan2=atan2 arcsinh=asinh arctanh=atanh radians=deg2rad degrees=rad2deg expit=sigmoid"""
+_RENAMED = dict(pair.split("=") for pair in _OURS.split())
 _CONTRACTING = ("matmul", "vecdot", "matvec", "vecmat")
 _REDUCING: dict[str, Rule] = {
     "add": sums.total,
