@@ -35,8 +35,8 @@ class Footprint:
     def update(self, code: Iterable[UserFile], libraries: Collection[Path] = ()) -> None:
         names = set()
         for kind, name in (read for file in code for read in file.reads()):
-            if kind == "file":
-                names.add(name if name.startswith("/") else str(Path(name).absolute()))
+            if kind in ("file", "code"):
+                names.add(name.partition("::")[0] if name.startswith("/") else str(Path(name).absolute()))
             elif kind == "variable":
                 names.add(VARIABLE + name)
         if self._counts != (counts := (len(sys.modules), _loads())):

@@ -15,7 +15,7 @@ from pipeline.core.records import Owner
 from pipeline.ops.apis.invocation import kernel_for
 from pipeline.ops.registry import Registry
 from pipeline.runtime.neighbours import code_beside
-from pipeline.runtime.user_code import load, loading
+from pipeline.runtime.user_code import UserFile, home, load, loading
 from pipeline.runtime.workers import describe
 from pipeline.stages.execute import cann
 from pipeline.stages.execute.aclnn.call import aclnn_kernel
@@ -34,13 +34,18 @@ class Kernels:
         if setup.kernels:
             require_file(setup.kernels)
             with loading(str(setup.kernels.resolve())):
-                self._file = load(setup.kernels).module
+                self._file = load(setup.kernels)
 
     def files(self) -> list[Path]:
         """The user's code. Every plugin counts, used or not, so that shards with different operators agree."""
         setup, registry = self._setup, self._registry
         files = [path for op in registry.names() for path in registry.files(op)] if setup.plugins else []
         return [*files, *code_beside(setup.kernels.resolve())] if setup.kernels else files
+
+    def user_files(self) -> set[UserFile]:
+        names = self._registry.names() if self._setup.plugins else ()
+        operators = [self._registry.get(op) for op in names if self._registry.owner(op) == "user"]
+        return set(filter(None, (self._file, *map(home, operators))))
 
     def unsupported(self, job: Job, chip: str) -> str | None:
         """Why the case must not be launched on this Ascend chip."""
@@ -112,7 +117,7 @@ class Kernels:
     def _from_file(self, op: str) -> Callable[..., Any]:
         """An operator named `torch.add` is the function `torch_add`."""
         assert self._file
-        defined = {name: value for name, value in vars(self._file).items() if callable(value)}
+        defined = {name: value for name, value in vars(self._file.module).items() if callable(value)}
         if function := defined.get(name := op.replace(".", "_")):
             return function  # type: ignore[no-any-return]
         public = [name for name in defined if not name.startswith("_")]

@@ -8,7 +8,7 @@ from msgspec import structs
 import pipeline
 from pipeline.core.errors import GoldenError
 from pipeline.core.records import Outcome
-from pipeline.runtime.user_code import home, using
+from pipeline.runtime.user_code import home
 from pipeline.stages.execute.aclnn.search import custom_code
 from pipeline.stages.execute.digests import combined, digest_of
 from pipeline.stages.execute.messages import Environment, Identity, Job, Labels, Setup
@@ -32,10 +32,9 @@ class Session:
         """The identity is taken before any operator is looked up, so that it does not depend on the selected cases."""
         setup, versions = self._setup, self._backend.versions()
         self._footprint = Footprint(environment)
-        with using() as files:
-            self._kernels = Kernels(setup)
-            named = self._kernels.files()
-        self._footprint.update(files)
+        self._kernels = Kernels(setup)
+        named = self._kernels.files()
+        self._footprint.update(self._kernels.user_files())
         at_import = self._footprint.take_files()
         code = [*named, _OURS / "stages" / "execute", _OURS / "ops", *(custom_code() if self._ascend else ())]
         options = {"--repeat": setup.repeat > 1 and setup.repeat, "--in-process": setup.in_process and "on"}
