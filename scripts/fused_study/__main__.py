@@ -10,7 +10,7 @@ from pipeline.core.dtypes import get_dtype
 from scripts.fused_study.fused import REFERENCES, Fused
 from scripts.fused_study.operators import OPERATORS
 from scripts.fused_study.study import examine
-from scripts.tolerance_study.counting import print_table
+from scripts.tolerance_study.counting import print_table, print_untraced
 from scripts.tolerance_study.judging import print_list
 
 
@@ -41,6 +41,7 @@ def main(seeds, backend, patterns, subset, dtypes, scales, references, details) 
     print_list("Right kernels that auto failed", failed)
     print_list("Missed faults", (str(run) for run in runs if run.kind == "fault" and run.passed), shown=details)
     print_list("Left out for overflowing float16", (str(run) for run in runs if run.kind == "overflow"), shown=details)
+    print_untraced(runs, shown=details)
     raise SystemExit(bool(failed))
 
 

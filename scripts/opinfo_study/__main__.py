@@ -9,7 +9,7 @@ import click
 from scripts.opinfo_study.causes import UNEXPLAINED, cause_of
 from scripts.opinfo_study.samples import entries
 from scripts.opinfo_study.study import examine
-from scripts.tolerance_study.counting import print_table
+from scripts.tolerance_study.counting import print_table, print_untraced
 from scripts.tolerance_study.judging import print_list
 
 
@@ -35,6 +35,7 @@ def main(seed: int, samples: int, patterns: tuple[str, ...], dtypes: tuple[str, 
         names = ", ".join(dict.fromkeys(run.operator for run in own))
         print_list(f"Failed, {cause} ({names})", map(str, own), shown=details or cause == UNEXPLAINED)
     print_list("Missed faults", (str(run) for run in runs if run.kind == "fault" and run.passed), shown=details)
+    print_untraced(runs, shown=details)
     raise SystemExit(len(failed) >= len(right) / 100)
 
 

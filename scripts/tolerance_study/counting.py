@@ -16,7 +16,7 @@ from pipeline.core.records import GoldenCase
 from pipeline.core.tensors import Tensor
 from pipeline.stages.compare.case import judge_case
 from pipeline.stages.compare.rules import Rules
-from scripts.tolerance_study.judging import passed, ratio, reasons, share
+from scripts.tolerance_study.judging import passed, print_list, ratio, reasons, share
 
 CLEAR = 4
 Values = Sequence[Array]  # one for each output
@@ -36,6 +36,7 @@ class Run:
     kind: Kind
     passed: bool
     detail: str
+    fallback: str = ""  # why the reference was not traced
 
     def __str__(self) -> str:
         return f"{self.operator} {self.dtype} {self.case}, {self.reference} reference, {self.kernel}: {self.detail}"
@@ -57,13 +58,15 @@ def fault_kind(wrong: Array, worst_right: Array) -> Kind | None:
     return "faint" if (wrong > worst_right).any() else None
 
 
-def verdict(golden: GoldenCase, values: Values) -> tuple[bool, str]:
+def verdict(golden: GoldenCase, values: Values) -> tuple[bool, str, str]:
+    """The last three fields of a `Run`."""
     if golden.error:
-        return False, golden.error
+        return False, golden.error, ""
     outputs = zip(golden.outputs.items(), values, strict=True)
     actual = {name: Tensor.from_values(value, output.dtype) for (name, output), value in outputs}
     results = judge_case(golden, actual, Rules(explain=False))
-    return passed(results), reasons(results) or f"ratio {ratio(results):.3g}"
+    fallback = max(result.fallback for result in results.values())
+    return passed(results), reasons(results) or f"ratio {ratio(results):.3g}", fallback
 
 
 def print_table(runs: Sequence[Run], *groupings: Callable[[Run], str]) -> None:
@@ -74,6 +77,12 @@ def print_table(runs: Sequence[Run], *groupings: Callable[[Run], str]) -> None:
             cells = [_failed([run for run in group if run.kind == kind]) for kind in ("right", "fault", "faint")]
             click.echo(f"| {title} | {len({run.operator for run in group})} | {' | '.join(cells)} |")
     click.echo()
+
+
+def print_untraced(runs: Sequence[Run], *, shown: bool) -> None:
+    untraced = [run for run in runs if run.fallback and run.kind == "right"]
+    lines = dict.fromkeys(f"{run.operator}, {run.reference} reference: {run.fallback}" for run in untraced)
+    print_list(f"References not traced, in {len(untraced):,} runs of right kernels", lines, shown=shown)
 
 
 def _failed(runs: Sequence[Run]) -> str:
