@@ -2,11 +2,12 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
-from zipfile import ZIP_DEFLATED, ZipFile
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import pipeline
 from pipeline.api import doctor_trials
@@ -69,6 +70,8 @@ def doctor(
 
     `output` gets a zip of the findings, the logs and the tensors.
     """
+    if output is not None and Path(output).exists() and not _is_ours(Path(output)):
+        raise GoldenError(f"{output} exists, and is no file of an earlier `golden doctor`")
     with TemporaryDirectory(prefix="golden-doctor-") as name:
         folder, plugins = Path(name), (*as_paths(plugins), Path(doctor_trials.__file__))
         (folder / "suite.yaml").write_text(json.dumps({"cases": _cases()}))
@@ -80,11 +83,18 @@ def doctor(
         if output is None:
             return checkup
         settings = [f"{name}={os.environ[name]}" for name in _VARIABLES if name in os.environ]
+        Path(output).parent.mkdir(parents=True, exist_ok=True)
         with replacing(Path(output)) as file, ZipFile(file, "w", ZIP_DEFLATED) as archive:
             archive.writestr("doctor.txt", "\n".join([*lines(checkup), "", *settings, ""]))
             for path in sorted(folder.glob("[!.]*")):
                 archive.write(path, path.name)
         return replace(checkup, report=Path(output))
+
+
+def _is_ours(path: Path) -> bool:
+    with suppress(OSError, BadZipFile), ZipFile(path) as archive:
+        return "doctor.txt" in archive.namelist()
+    return False
 
 
 def _cases() -> list[dict[str, Any]]:

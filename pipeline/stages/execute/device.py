@@ -26,6 +26,14 @@ _WITHOUT_NPU = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
 _CHOOSE_THE_CARD = ("ASCEND_RT_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "TILE_FWK_DEVICE_ID")
 
 
+def environment(setup: Setup) -> dict[str, str]:
+    """What a worker gets beyond our own variables."""
+    ascend = setup.backend == "ascend"
+    defaults = _ENVIRONMENT | ({} if ascend else _WITHOUT_NPU)
+    unset = {name: value for name, value in defaults.items() if name not in os.environ}
+    return unset | (cann.environment(setup.opp) if ascend else {})
+
+
 class Device:
     """`open`, `run` one job at a time, `close`. If a run leaves it not `ready`, the next one will `recover` first."""
 
@@ -39,13 +47,9 @@ class Device:
         self._identity: Identity | None = None
         self._kernels: Labels = {}
         watch = re.compile(cann.CPU_FALLBACK.encode()) if self._ascend else None
-        ours = {name: value for name, value in _ENVIRONMENT.items() if name not in os.environ}
-        if self._ascend:
-            ours |= (needed := cann.environment(setup.opp))
-            if setup.in_process:
-                os.environ.update(needed)
-        else:
-            ours |= {name: value for name, value in _WITHOUT_NPU.items() if name not in os.environ}
+        ours = environment(setup)
+        if self._ascend and setup.in_process:
+            os.environ.update(cann.environment(setup.opp))
         self._environment: Environment = {**os.environ, **dict.fromkeys([*ours, *_CHOOSE_THE_CARD])}
         self._worker = InProcess(watch) if setup.in_process else Worker(ours, watch=watch)
         self._last = ""  # the case that this process launched last

@@ -70,6 +70,7 @@ def test_own_kernels_on_an_npu_cannot_hide_behind_the_cpu_or_old_memory(bench, n
     expected = {
         "lazy_second_time": ("fail", "", ""),
         "refuses": ("error", "refused", "wrong dtype or rank"),
+        "lacks_operator": ("error", "", "aclnnSwiGlu"),
         "on_cpu": ("error", "", "on cpu, not on npu:0"),
         "falls_back_silently": ("error", "", "fell back to the CPU for aten.var.correction"),
         "falls_back_in_scatter": ("error", "", "fell back to the CPU for aten.scatter_reduce"),
@@ -91,6 +92,7 @@ def test_own_kernels_on_an_npu_cannot_hide_behind_the_cpu_or_old_memory(bench, n
             seen.append(1)
             return y
         def refuses(x): torch_npu.npu_grouped_matmul_add_(x, x, x, x)
+        def lacks_operator(x): return torch_npu.npu_swiglu(x)
         def on_cpu(x): return 2 * x.cpu()
         def falls_back_silently(x): x.var(correction=0.5); return 2 * x
         def falls_back_in_scatter(x): return (2 * x).scatter_reduce(0, torch.arange(10).npu(), x, "amax")

@@ -80,6 +80,9 @@ class Ascend(Accelerator):
     def is_fault(self, error: BaseException) -> bool:
         return super().is_fault(error) or bool(re.search(cann.FAULT, str(error)))
 
+    def is_missing(self, error: BaseException) -> bool:
+        return bool(re.search(cann.MISSING, str(error)))
+
 
 def _version(library: str) -> str:
     from importlib import metadata

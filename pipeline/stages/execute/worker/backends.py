@@ -83,6 +83,10 @@ class Backend:
         """Whether what a kernel raised tells of the device or of memory, and not of its inputs."""
         return isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or bool(_FAULT.search(str(error)))
 
+    def is_missing(self, error: BaseException) -> bool:
+        """Whether it tells that there is no kernel to try."""
+        return False
+
 
 class _DirtyEmpty(TorchFunctionMode):
     """The CPU has no caching allocator to prepare."""

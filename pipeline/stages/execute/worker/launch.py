@@ -33,6 +33,7 @@ class Launcher:
     def __init__(self, job: Job, kernel: Kernel, backend: Backend) -> None:
         self._job, self._kernel, self._backend = job, kernel, backend
         self._inputs: dict[str, Buffer] = {}
+        self._own: set[str] = set()  # outputs that it has allocated, though it may have had a buffer
         self.violations: tuple[str, ...] = ()
 
     def launch(self, number: int, *, keep: bool) -> Launch:
@@ -50,7 +51,7 @@ class Launcher:
             if not output.overwrites and argument_of(name) in kernel.names and argument_of(name) not in job.inputs
         }
         targets = {name: inputs[output.overwrites] for name, output in job.outputs.items() if output.overwrites} | ours
-        allocated = [output for name, output in job.outputs.items() if name not in targets]
+        allocated = [output for name, output in job.outputs.items() if name not in targets or name in self._own]
         bound = kernel.bind(job, _input_arguments(job, inputs), _output_arguments(targets))
         try:
             with bound as call, backend.launching(allocated, number):
@@ -69,6 +70,7 @@ class Launcher:
             if target and target.is_given_as(tensor):
                 outputs[name] = target.read()
                 continue
+            self._own.add(name)
             outputs[name] = self._download(name, tensor, output, keep=keep)
             if target and name in given and target.is_touched():
                 beside[name] = target.read()

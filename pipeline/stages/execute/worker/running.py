@@ -50,13 +50,14 @@ def run_job(job: Job, kernel: Kernel, backend: Backend, launches: int = 2) -> Ou
 def _failure(job: Job, caught: Exception, backend: Backend, *, first: bool) -> Outcome:
     error = (caught.__cause__ if isinstance(caught, Raised) else None) or caught
     said = isinstance(error, Refusal) or (isinstance(caught, Raised) and not isinstance(error, _NO_REFUSALS))
+    refused = said and first and not backend.is_missing(error)
     reason, log = describe(error), ""
     if not isinstance(error, GoldenError):
         lines = traceback.format_exception(error)
         log = "".join(line for line in lines if not line.startswith(f'  File "{_OURS}'))
     if not (said or isinstance(caught, Raised | GoldenError)) or backend.is_fault(error) or not backend.is_healthy():
         return job.outcome("error", reason=reason, log=log, cause="fault")
-    return job.outcome("error", reason=reason, log=log, cause="refused" if said and first else "")
+    return job.outcome("error", reason=reason, log=log, cause="refused" if refused else "")
 
 
 class _Results:
