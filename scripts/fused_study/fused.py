@@ -31,7 +31,7 @@ class Fused(Operator):
     in_torch: ClassVar[Callable[..., Any]]  # step by step
     native: ClassVar[Callable[..., Any] | None] = None  # through PyTorch's own fused function
     tiled: ClassVar[Callable[..., Any]]  # takes a `Machine` and float32 inputs; the faults are planted here
-    quantises: ClassVar[bool] = False  # vendors quantise in float32, so a 16-bit eager run is no right kernel
+    quantises: ClassVar[bool] = False  # its output is quantised, which is owed in float32, so an eager run is not right
     held_out: ClassVar[bool] = False  # not judged while the rules were written
 
     @classmethod
@@ -43,9 +43,11 @@ class Fused(Operator):
         library, method = REFERENCES[name]
         return type(cls.__name__, (cls,), {"library": library, "reference": getattr(cls, method)})
 
-    def right_kernels(self) -> dict[str, Kernel]:
+    def right_kernels(self, precision: str | None = None) -> dict[str, Kernel]:
         """Each takes the inputs by name, and returns a tuple in the outputs' dtypes."""
         kernels = {"float32": partial(self._run, self.in_torch, True), "tiled": self.tiled_kernel(self.machine())}
+        if precision == "fused" and self.dtype.bits < 32:
+            return kernels
         if self.dtype.bits < 32 and not self.quantises:
             kernels["eager"] = partial(self._run, self.in_torch, False)
         if self.native:

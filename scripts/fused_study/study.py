@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from pipeline.core.dtypes import FLOAT16, DType
-from pipeline.core.records import GoldenCase
+from pipeline.core.records import GoldenCase, Precision
 from pipeline.core.torch_tensors import to_torch
 from pipeline.sources.case import Case
 from pipeline.stages.generate.golden import compute
@@ -22,6 +22,7 @@ def examine(
     seed: int,
     references: Sequence[str] = tuple(REFERENCES),
     device: str = "cpu",
+    precision: Precision | None = None,
 ) -> Iterator[Run]:
     name = f"{kind.name}.{dtype}.{scale:g}"
     rng = np.random.default_rng([seed, *name.encode()])
@@ -29,7 +30,7 @@ def examine(
     kernels: list[tuple[str, Kind, Values]] = []
     for reference in (reference for reference in references if reference in kind.references()):
         operator = kind.with_reference(reference)(**params)
-        golden = compute(Case(id=name, op=kind.name, operator=operator, origin="", seed=seed))
+        golden = compute(Case(id=name, op=kind.name, operator=operator, origin="", seed=seed, precision=precision))
         where = kind.name, dtype.name, reference, f"x{scale:g} {operator.rows}x{operator.width} seed {seed}"
         if golden.error:
             yield Run(*where, "gen", "right", False, golden.error)
@@ -47,7 +48,7 @@ def _kernels(
         exact = as_tuple(operator.in_numpy(**{name: values_of(tensor) for name, tensor in inputs.items()}))
 
     worst = np.zeros((len(exact), 2))
-    for name, kernel in operator.right_kernels().items():
+    for name, kernel in operator.right_kernels(golden.precision).items():
         values = [values_of(result) for result in kernel(**inputs)]
         own = errors(values, exact)
         overflow = operator.dtype is FLOAT16 and not np.isfinite(own).all()

@@ -44,7 +44,7 @@ class RmsNorm(Fused):
     def tiled(self, m, x, gamma):
         if m.fault("first tile of gamma reused"):
             gamma = gamma[torch.arange(len(gamma)) % 64]
-        return m.narrow(x * inverse_root(m, m.mean(x * x))) * gamma
+        return x * inverse_root(m, m.mean(x * x)) * gamma
 
 
 class AddLayerNorm(Fused):

@@ -40,7 +40,6 @@ class SmoothQuant(Fused):
 
 class W8A8(Fused):
     name = "w8a8_linear"
-    quantises = True
 
     def inputs(self):
         weight, steps = (
