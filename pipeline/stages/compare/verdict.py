@@ -98,7 +98,10 @@ class Judge:
         for name in (name for name, result in results.items() if not result.passed):
             wrong_outputs.setdefault(results[name].reason, []).append(name)
         reasons = [*outcome.violations, *(f"{', '.join(names)}: {why}" for why, names in wrong_outputs.items())]
-        if (wrong or case.deterministic) and len(outcome.results) > 1:
+        # The reason of a run says that one launch left two results: in its buffers, and in what it returned.
+        varied = len(outcome.results) > (2 if outcome.reason else 1)
+        reasons += [outcome.reason] if wrong and outcome.reason else []
+        if varied and (wrong or case.deterministic):
             which = f"{wrong} wrong" if wrong else "though the case is declared deterministic"
             reasons.append(f"{outcome.launches} launches gave {len(outcome.results)} different results, {which}")
         if reasons:
