@@ -88,12 +88,11 @@ class Traced(Auto):
         np.fmax(scale, limit, out=scale)
         # Rounding to a subnormal is biased by far more than a roundoff, so those say nothing of the slope.
         tiny = 2.0**block.dtype.real.min_exponent
-        faint = block.magnitude < tiny if block.smallest() < tiny else None
+        faint = np.flatnonzero(block.magnitude < tiny)
         for expected, difference in zip(_parts(block.expected), _parts(block.difference), strict=True):
             noise = np.divide(difference, scale, out=block.buffer("spare"))
             signal = np.divide(expected, scale, out=block.buffer("signal"))
-            if faint is not None:
-                np.putmask(signal, faint, 0)
+            signal[faint] = 0
             tally.add_sum("noise", noise.dot(noise))
             tally.add_sum("signal", signal.dot(signal))
             tally.add_sum("cross", noise.dot(signal))

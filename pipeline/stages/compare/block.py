@@ -62,9 +62,6 @@ class Block:
             self._ulp = spacing(self.magnitude, self.dtype, out=self.buffer("ulp"))
         return self._ulp
 
-    def smallest(self) -> float:
-        return float(self.magnitude.min())
-
     def _take_floats(self, piece: Piece) -> None:
         working = np.result_type(piece.expected.dtype, piece.actual.dtype, np.float32)
         self._measure(piece.expected.astype(working, copy=False), piece.actual.astype(working, copy=False))
@@ -88,6 +85,9 @@ class Block:
             expected = rounded(expected, self.dtype).astype(expected.dtype, copy=False)
         if self._policy.flush:
             expected = _flushed_like(expected, actual, self._bound(expected) + 2.0**self.dtype.real.min_exponent)
+        self._compare(expected, actual)
+
+    def _compare(self, expected: Array, actual: Array) -> None:
         real = expected.real.dtype
         self.expected, self.actual = expected, actual
         self.difference = np.subtract(actual, expected, out=self.buffer("difference", expected.dtype))
@@ -103,6 +103,10 @@ class Block:
     def _take_integers(self, piece: Piece) -> None:
         """The difference is taken exactly. Only then does it become a float, which cannot round it to 0 or 1."""
         common = np.result_type(piece.expected.dtype, piece.actual.dtype, np.int8)
+        if common.itemsize < 8:  # a float holds every such difference
+            working = np.result_type(common, np.float32)
+            self._compare(piece.expected.astype(working), piece.actual.astype(working))
+            return
         common = common if common.kind != "f" else np.dtype("u8" if piece.expected.dtype == piece.actual.dtype else "O")
         expected, actual = piece.expected.astype(common, copy=False), piece.actual.astype(common, copy=False)
         distance = np.maximum(expected, actual) - np.minimum(expected, actual)

@@ -54,8 +54,10 @@ def group_files(files: Sequence[Reader[Outcome]], expect_chips: Collection[str])
 def _require_one_run(files: Sequence[Reader[Outcome]]) -> None:
     """Files that differ in origin may repeat a run, or hold different operators. They may not add up to one run."""
     require_one_origin([file for file in files if file.header.plan.shard], "compare")
+    if not any(_difference(files[0], file) for file in files):
+        return
     parts: dict[str, dict[Reader[Outcome], set[str]]] = {}
-    for file in files if len(files) > 1 else ():
+    for file in files:
         for outcome in file.cases.values():
             parts.setdefault(outcome.op, {}).setdefault(file, set()).add(outcome.id)
     for held in parts.values():

@@ -14,7 +14,7 @@ from pipeline.core.judges import Bound, Elementwise, Output
 from pipeline.core.parallel import ranges
 from pipeline.core.tensors import BLOCK_BYTES, SPAN_BYTES, Tensor
 
-PIECE_ELEMENTS = 1 << 18  # of four bytes; with fewer, threads spend their time handing over the GIL
+PIECE_ELEMENTS = 1 << 17  # of four bytes; with fewer, threads spend their time handing over the GIL
 MOST_THREADS = 8  # each holds a dozen pieces, and more would only queue for the GIL
 
 Span = tuple[int, int]
@@ -64,9 +64,8 @@ class InOrder(Pairs):
 
     def pieces(self, span: Span) -> Iterator[Piece]:
         step = PIECE_ELEMENTS * 4 // max(4, self.expected.dtype.itemsize)
-        streams = ranges(span[1], step, span[0]), self.expected.stream(*span, step), self.actual.stream(*span, step)
-        for (start, stop), expected, actual in zip(*streams, strict=True):
-            add_factors = partial(self.factors.add, start, stop)
+        streams = self.expected.stream(*span, step), self.actual.stream(*span, step), self.factors.adders(span, step)
+        for start, expected, actual, add_factors in zip(range(*span, step), *streams, strict=True):
             yield Piece(start, _numbers(expected, self.expected), _numbers(actual, self.actual), add_factors)
 
 
@@ -75,12 +74,23 @@ def _numbers(bits: Array, tensor: Tensor) -> Array:
     return bits.view(np.uint8) if tensor.dtype.kind == "bool" else decode(bits, tensor.dtype)
 
 
+def _add(values: Array, total: Array) -> None:
+    np.add(total, values, out=total)
+
+
 class Factors:
     """The product of a bound's factors over any range of the output's elements."""
 
     def __init__(self, bound: Bound, shape: tuple[int, ...]) -> None:
         self._shape, self._tensors = shape, bound.factors
         self._loaded: dict[int, Array] = {}
+
+    def adders(self, span: Span, step: int) -> Iterator[Callable[[Array], None]]:
+        """`add` for each piece of a span. A bound for each element is streamed, which also checks its digest."""
+        if [tensor.shape for tensor in self._tensors] != [self._shape]:
+            return (partial(self.add, *piece) for piece in ranges(span[1], step, span[0]))
+        [only] = self._tensors
+        return (partial(_add, decode(bits, only.dtype)) for bits in only.stream(*span, step))
 
     def add(self, start: int, stop: int, total: Array) -> None:
         if not self._tensors:

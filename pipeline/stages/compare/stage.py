@@ -1,7 +1,7 @@
 """From a golden file and outputs files to one result."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,22 +42,25 @@ class Stage:
     allow_skipped: bool
 
     def compare(self, cases: Sequence[GoldenCase]) -> Comparison:
-        require_goldens(self.golden, cases)
-        results, skipped = [], []
+        """Each record is taken once and let go, so that a reader need not hold them all."""
+        results: list[CaseResult] = []
+        skipped: dict[str, bool] = {}  # on every chip; and whether it is a stress case
         with progress("compare", len(cases)) as advance:
             for case in cases:
+                require_goldens(self.golden, [case])
                 on_chips = [self._on_chip(case, group) for group in self.groups]
                 results += on_chips
-                skipped += [case.id] if all(result.status is Status.SKIPPED for result in on_chips) else []
+                if all(result.status is Status.SKIPPED for result in on_chips):
+                    skipped[case.id] = bool(case.stress)
                 advance()
-        if len(skipped) < len(cases):  # a kind of stress that does not apply is no gap, if anything else ran
-            skipped = [name for name in skipped if not self.golden.cases[name].stress]
+        # A kind of stress that does not apply is no gap, if anything else ran.
+        untested = [name for name, stress in skipped.items() if not stress or len(skipped) == len(cases)]
         return Comparison(
             cases=results,
             golden=_info(self.golden),
             files=[_info(file) for group in self.groups for file in group.files],
-            skipped_everywhere=skipped,
-            problems=self._problems(results, skipped, len(cases)),
+            skipped_everywhere=untested,
+            problems=self._problems(results, untested, len(cases)),
             notes=[*self._notes(), *caveats(results)],
         )
 
@@ -89,14 +92,17 @@ class Stage:
                 problems.append(f"no outputs file is from the expected chip {group.chip}")
             elif (group.backend, group.chip) in lacking and (shards := group.missing_shards()):
                 problems.append(f"the outputs from {group.chip} lack shard {', '.join(shards[:20])}")
-        for group in self.groups:
-            strays = (outcome for file in group.files for outcome in file.cases.values() if outcome.stale)
-            problems += [f"{each.id}: {each.stale}" for each in strays if each.id not in self.golden.cases][:20]
+        problems += [f"{outcome.id}: {outcome.stale}" for outcome in self._strays() if outcome.stale][:20]
         if skipped and not self.allow_skipped:
             problems.append(
                 f"{len(skipped):,} of {selected:,} cases were skipped on every chip; --allow-skipped accepts that"
             )
         return problems
+
+    def _strays(self) -> Iterator[Outcome]:
+        """The outcomes of cases that the golden file lacks."""
+        for file in (file for group in self.groups for file in group.files):
+            yield from (file.cases[name] for name in file.cases if name not in self.golden.cases)
 
     def _notes(self) -> list[str]:
         notes = [
@@ -115,8 +121,7 @@ class Stage:
             notes.append(f"The baseline is {self.baseline.path}, from {self.baseline.header.provenance.chip}.")
         if shard := self.golden.header.plan.shard:
             notes.append(f"The golden file is only shard {shard[0]}/{shard[1]} of its suite.")
-        known = self.golden.cases
-        if extra := {name for group in self.groups for file in group.files for name in file.cases if name not in known}:
+        if extra := {outcome.id for outcome in self._strays()}:
             notes.append(f"{len(extra):,} case(s) in the outputs, such as {min(extra)!r}, are not in the golden file.")
         return notes
 

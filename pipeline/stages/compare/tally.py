@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 
-from pipeline.core.dtypes import Array
+from pipeline.core.dtypes import Array, spacing
 from pipeline.stages.compare.block import Block
 
 SHOWN = 5  # mismatches kept of the first, and of the worst
@@ -125,10 +125,9 @@ class Tally:
             self.nonzero += int(np.count_nonzero(block.magnitude != 0))
             return
         self.abs_sum += _total(block.error)
-        largest_rel = self._add_relative(block)
-        # Looked for only in a block that could raise it, and few can.
-        if block.dtype.inexact and largest_rel / block.dtype.roundoff > self.max_ulp:
-            self.max_ulp = max(self.max_ulp, _largest_quotient(block, block.ulp()))
+        relative = self._add_relative(block)
+        if block.dtype.inexact:
+            self.max_ulp = max(self.max_ulp, _largest_ulps(block, relative, self.max_ulp))
 
     def merge(self, later: "Tally") -> "Tally":
         for name in _ADDED:
@@ -163,8 +162,8 @@ class Tally:
             self.products += float(expected.dot(actual))
             self.actual_squares += float(actual.dot(actual))
 
-    def _add_relative(self, block: Block) -> float:
-        """Returns an upper bound for every relative error in the block."""
+    def _add_relative(self, block: Block) -> Array | None:
+        """Returns the relative errors, if every element has one."""
         relative = np.divide(block.error, block.magnitude, out=block.buffer("ratio"))
         total, count, bounded = _total(relative), relative.size, True
         if not math.isfinite(total):
@@ -173,11 +172,10 @@ class Tally:
             if not math.isfinite(_total(relative)):
                 relative = np.divide(block.error * ~zero, block.magnitude + zero, dtype=np.float64)
             total, count, bounded = _total(relative), count - int(np.count_nonzero(zero)), False
-        largest = float(relative.max())
         self.rel_sum += total
         self.nonzero += count
-        self.max_rel = max(self.max_rel, largest)
-        return largest if bounded else math.inf
+        self.max_rel = max(self.max_rel, float(relative.max()))
+        return relative if bounded else None
 
 
 _ADDED = (
@@ -204,6 +202,12 @@ def _total(values: Array) -> float:
     return float(np.einsum("i->", values))
 
 
-def _largest_quotient(block: Block, divisor: Array) -> float:
-    largest = float(np.divide(block.error, divisor, out=block.buffer("ratio")).max())
-    return largest if math.isfinite(largest) else float(np.divide(block.error, divisor, dtype=np.float64).max())
+def _largest_ulps(block: Block, relative: Array | None, so_far: float) -> float:
+    """Where errors are of several ULPs, few are large enough beside their golden to raise it."""
+    if relative is not None and so_far > 2:
+        at = np.flatnonzero(relative > so_far * block.dtype.roundoff)
+        error, ulp = block.error[at], spacing(block.magnitude[at], block.dtype)
+    else:
+        error, ulp = block.error, block.ulp()
+    largest = float(np.divide(error, ulp, out=block.buffer("spare")[: error.size]).max(initial=0))
+    return largest if math.isfinite(largest) else float(np.divide(error, ulp, dtype=np.float64).max())
