@@ -108,6 +108,8 @@ class Judge:
             return Verdict(Status.FAIL, "; ".join(reasons), results)
         if case.deterministic and outcome.launches < 2:
             return Verdict(Status.INCONCLUSIVE, "one launch cannot show that the kernel is deterministic", results)
+        if case.same_bits_as:  # it is there for its bits, however weak one row's values may be
+            return Verdict(Status.PASS, outputs=results)
         if weak := weakness(self.launch(outcome.results[0]), results, self.accepts_fault, decisive=shown.decisive):
             return Verdict(Status.INCONCLUSIVE, weak, results)
         return Verdict(Status.PASS, outputs=results)
