@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from pipeline.api.paths import Paths, as_paths, refuse_empty
+from pipeline.api.paths import Paths, as_folders, as_paths, refuse_empty
 from pipeline.core.selection import EVERYTHING, Selection
 from pipeline.stages.execute.messages import Setup
 from pipeline.stages.execute.schedule import Indices
@@ -44,7 +44,7 @@ def exec(
             backend=backend,
             kernels=Path(kernels) if kernels else None,
             plugins=as_paths(plugins),
-            opp=tuple(str(path.resolve()) for path in as_paths(opp)),
+            opp=as_folders(opp),
             timeout=timeout,
             repeat=repeat,
             ignore_limits=ignore_limits,

@@ -14,6 +14,11 @@ def as_paths(paths: Paths) -> tuple[Path, ...]:
     return tuple(map(Path, stated))
 
 
+def as_folders(paths: Paths) -> tuple[str, ...]:
+    """As an environment variable names them."""
+    return tuple(str(path.resolve()) for path in as_paths(paths))
+
+
 def refuse_empty(**stated: object) -> None:
     """An empty text, as from a variable that is not set, must not pass for an option that was left out."""
     for name, value in stated.items():

@@ -2,18 +2,20 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from pipeline.api.compare import compare
 from pipeline.api.exec import exec
 from pipeline.api.gen import gen
-from pipeline.api.paths import Paths, as_paths
+from pipeline.api.paths import Paths, as_folders, as_paths
 from pipeline.core.errors import GoldenError, unknown
 from pipeline.core.results import Comparison
 from pipeline.core.selection import Selection
 from pipeline.stages.compare.rules import stated_rules
-from pipeline.stages.execute.stage import Execution
+from pipeline.stages.execute.messages import Setup
+from pipeline.stages.execute.stage import Execution, head_start
 from pipeline.stages.generate.stage import Generated
 from pipeline.store import set_aside
 
@@ -47,12 +49,14 @@ def run(
     filtered = options.get("select") or options.get("max_size") is not None
     options["keep_others"] = bool(filtered) and not (options.get("force") or options.get("shard"))
     launch_limit = {"timeout": options.pop("timeout")} if "timeout" in options else {}
-    generated = gen(suites, golden, **_taken_by(gen, options))
-    after_gen(generated)
-    if not (options.pop("shard", None) or generated.sizes):  # the golden file is that shard already
-        raise GoldenError("nothing selected: none of these cases applies")
-    options["select"] = Selection(patterns=tuple(generated.sizes) if filtered else ())
-    after_exec(exec(golden, outputs, **_taken_by(exec, options | launch_limit)))
+    ahead = Setup(backend=backend, opp=as_folders(options.get("opp", ())))
+    with nullcontext() if options.get("in_process") or options.get("ray") else head_start(ahead):
+        generated = gen(suites, golden, **_taken_by(gen, options))
+        after_gen(generated)
+        if not (options.pop("shard", None) or generated.sizes):  # the golden file is that shard already
+            raise GoldenError("nothing selected: none of these cases applies")
+        options["select"] = Selection(patterns=tuple(generated.sizes) if filtered else ())
+        after_exec(exec(golden, outputs, **_taken_by(exec, options | launch_limit)))
     return compare(golden, outputs, **_taken_by(compare, options | {"allow_backends": [backend]}))
 
 

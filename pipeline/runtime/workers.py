@@ -2,6 +2,7 @@
 
 import ctypes
 import faulthandler
+import gc
 import math
 import os
 import pickle
@@ -14,9 +15,10 @@ import subprocess
 import sys
 import time
 import traceback
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,7 +33,7 @@ _START_SECONDS = 300  # for Python and our own imports, which do not count again
 _EXIT_SECONDS = 5
 
 # Unlike multiprocessing, this never imports the caller's main script again.
-_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from pipeline.runtime.workers import serve; serve(int(sys.argv[1]))"
+_BOOT = "import sys; sys.path[:] = sys.argv[3:]; from pipeline.runtime.workers import serve; serve(*sys.argv[1:3])"
 # Its input ends when we do, however we die. A thread in the worker could not act while a kernel holds the GIL.
 _WATCHDOG = 'read _; kill -s KILL -- "-$0"'
 # The dump of a crash ends with what tells least: the frames of this package, and a list of modules.
@@ -40,6 +42,8 @@ _OUR_FRAMES = re.compile(
     rf'^(  File "({_PACKAGE}/.*|<string>)", line \d+ in .*\n|\nExtension modules: .*\n?)',
     re.M,
 )
+
+_standing_by: list["_Child"] = []
 
 # Set only in a worker.
 _supervisor: socket.socket | None = None
@@ -84,7 +88,8 @@ class Worker:
         self._tail, self.noticed = b"", ""
         request = _pack((function, args))
         if self._child is None:
-            self._child = _Child(self._env, self._keep)
+            self._child = _adopted(self._env) or _Child(self._env)
+            self._child.keep = self._keep
             self.pid = self._child.process.pid
             self._ask(_pack((callable, (function,))), _START_SECONDS)
         result: Result = self._ask(request, timeout)
@@ -128,6 +133,34 @@ class Worker:
         self._tail = output[-LOG_BYTES:]
 
 
+@contextmanager
+def standing_by(env: Mapping[str, str], modules: Sequence[str]) -> Iterator[None]:
+    """Start a process now and let it import `modules`, for the next `Worker` that would start one just like it."""
+    _standing_by.append(child := _Child(env, modules))
+    try:
+        yield
+    finally:
+        if _claim(child):
+            child.end(gently=False)
+
+
+def _adopted(env: Mapping[str, str]) -> "_Child | None":
+    return next((child for child in _standing_by[:] if child.setting == _setting(env) and _claim(child)), None)
+
+
+def _claim(child: "_Child") -> bool:
+    """Only one thread succeeds."""
+    with suppress(ValueError):
+        _standing_by.remove(child)
+        return True
+    return False
+
+
+def _setting(env: Mapping[str, str]) -> object:
+    """All that a new process inherits, and that loading a user's code may have changed since."""
+    return {**os.environ, **env}, sys.path[:], Path().stat().st_ino
+
+
 def describe(error: BaseException) -> str:
     """An exception on one line."""
     message = " ".join(str(error).encode(errors="replace").decode().split())[:1000]
@@ -137,11 +170,13 @@ def describe(error: BaseException) -> str:
 class _Child:
     """The process, in a group of its own so that whatever it starts ends with it."""
 
-    def __init__(self, env: Mapping[str, str], keep: Callable[[bytes], None]) -> None:
+    def __init__(self, env: Mapping[str, str], modules: Sequence[str] = ()) -> None:
+        self.setting = _setting(env)
+        self.keep: Callable[[bytes], None] = lambda output: None
         self._socket, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-u", "-c", _BOOT, str(theirs.fileno()), *map(str, sys.path)],
+                [sys.executable, "-u", "-c", _BOOT, str(theirs.fileno()), " ".join(modules), *map(str, sys.path)],
                 env={**os.environ, **env},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -157,7 +192,7 @@ class _Child:
             start_new_session=True,
         )
         assert self.process.stdout
-        self._output, self._keep = self.process.stdout, keep
+        self._output = self.process.stdout
         self._socket.setblocking(False)
         os.set_blocking(self._output.fileno(), False)
         self._events = select.poll()
@@ -215,7 +250,7 @@ class _Child:
         """One read takes all that a pipe can hold."""
         with suppress(BlockingIOError, KeyError):
             if output := os.read(self._output.fileno(), 1 << 20):
-                self._keep(output)
+                self.keep(output)
             else:
                 self._events.unregister(self._output)
 
@@ -285,16 +320,17 @@ def restart_timeout() -> None:
         _supervisor.sendall(struct.pack("Q", 0))
 
 
-def serve(descriptor: int) -> None:
+def serve(descriptor: str, modules: str) -> None:
     """The worker's side: answer calls until the other end closes."""
     global _supervisor, _worker_pid
     _worker_pid = os.getpid()
     del sys.argv[1:]
-    os.set_inheritable(descriptor, False)
+    _import_ahead(modules.split())
+    os.set_inheritable(int(descriptor), False)
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1, chain=True)
     flush_c_streams = partial(ctypes.CDLL(None).fflush, None)
-    with socket.socket(fileno=descriptor) as connection, suppress(EOFError, ConnectionError):
+    with socket.socket(fileno=int(descriptor)) as connection, suppress(EOFError, ConnectionError):
         _supervisor = connection
         connection.setblocking(True)
         while True:
@@ -303,6 +339,17 @@ def serve(descriptor: int) -> None:
             flush_c_streams()
             _send(connection, reply, lambda: None)
             del reply
+
+
+def _import_ahead(modules: Sequence[str]) -> None:
+    gc.disable()  # importing torch makes no garbage, and looking for some takes a fifth of its time
+    try:
+        for name in modules:
+            import_module(name)
+    except Exception:  # start afresh, so that the call that needs the module meets this same error
+        os.execv(sys.executable, [*sys.orig_argv[:5], "", *sys.orig_argv[6:]])
+    gc.freeze()
+    gc.enable()
 
 
 def _end_if_forked() -> None:

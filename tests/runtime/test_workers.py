@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from pipeline.runtime.workers import LOG_BYTES, Worker, WorkerFailure
+from pipeline.runtime.workers import LOG_BYTES, Worker, WorkerFailure, standing_by
 from tests.stages.execute.processes import is_running, wait_until
 
 
@@ -95,3 +95,18 @@ def test_kill_9_of_the_parent_ends_a_worker_that_holds_the_gil_and_its_children(
 def test_a_forked_copy_does_not_answer_the_next_call(worker):
     assert worker.call(os.fork, timeout=60) > 0
     assert [worker.call(abs, -number, timeout=60) for number in (1, 2, 3)] == [1, 2, 3]
+
+
+def test_a_process_started_ahead_serves_only_the_first_worker_with_its_environment(monkeypatch):
+    def has_head_start(env):
+        with Worker(env) as worker:
+            return worker.call(eval, "'wave' in __import__('sys').modules", timeout=60)
+
+    with standing_by({"A": "1"}, ["wave"]):
+        assert not has_head_start({"A": "2"})
+        with monkeypatch.context() as patch:
+            patch.setenv("B", "set by a plugin")
+            assert not has_head_start({"A": "1"})
+        assert [has_head_start({"A": "1"}) for _ in range(2)] == [True, False]
+    with standing_by({}, ["wave", "no_such_module"]):
+        assert not has_head_start({})
