@@ -61,7 +61,9 @@ def compare(
             hook=plugin_hook(as_paths(plugins), opened),
             allow_skipped=allow_skipped,
         )
-        comparison = stage.compare(select.apply(list(goldens.cases.values())))
+        comparison = stage.compare(
+            select.apply(list(goldens.cases.values())) if select or not goldens.cases else goldens.cases.values()
+        )
     if known_failures:
         from pipeline.stages.compare.known import excuse
 

@@ -1,7 +1,7 @@
 """Names, encodings and the root digest: what writing and reading must agree on."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic
@@ -38,7 +38,7 @@ KINDS: dict[str, Kind[Any]] = {"golden": GOLDEN, "outputs": OUTPUTS}
 @dataclass(frozen=True)
 class Contents(Generic[CaseRecord]):
     header: Header
-    cases: dict[str, CaseRecord]
+    cases: Mapping[str, CaseRecord]
 
 
 _ESCAPES = {ord(char): f"%{ord(char):02X}" for char in "%/\0"}

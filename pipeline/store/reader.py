@@ -1,7 +1,7 @@
 """Open a golden or outputs file, trusting nothing in it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -30,6 +30,7 @@ from pipeline.store.layout import (
     transfer,
 )
 from pipeline.store.migration import header_from_version_1, record_from_version_1
+from pipeline.store.records import Records
 
 _CHUNK_CACHE_BYTES = 32 << 20
 _METADATA_CACHE_BYTES = 1 << 20  # each dataset is opened once, and HDF5 takes ten times this in memory
@@ -48,7 +49,7 @@ class Reader(Generic[CaseRecord]):
             cache = self._hdf5.id.get_mdc_config()
             cache.min_size = cache.initial_size = cache.max_size = _METADATA_CACHE_BYTES
             self._hdf5.id.set_mdc_config(cache)
-            version = self._check_identity(kind)
+            self._version = self._check_identity(kind)
             if (offsets := self._indexed()) is None:
                 self._refuse_links()
             provenance, plan, digest = (_attribute(self._hdf5, name) for name in ("provenance", "plan", "digest"))
@@ -56,10 +57,10 @@ class Reader(Generic[CaseRecord]):
             if digest != root_digest(kind.name, provenance, plan, manifest):
                 raise DamagedFile(self.path, "its description of the cases does not match its digest")
             self.header = Header(provenance=decoder(Provenance).decode(provenance), plan=decoder(Plan).decode(plan))
-            records: list[CaseRecord] = decoder(list[kind.record]).decode(manifest)  # type: ignore[name-defined]
-            if version == 1:
-                self.header, records = header_from_version_1(self.header), list(map(record_from_version_1, records))
-            self.cases: dict[str, CaseRecord] = {record.id: self._attach(record, offsets or {}) for record in records}
+            if self._version == 1:
+                self.header = header_from_version_1(self.header)
+            encoded = dict(zip(self.header.plan.cases, decoder(list[msgspec.Raw]).decode(manifest), strict=True))
+            self.cases: Mapping[str, CaseRecord] = Records(encoded, partial(self._decode, kind, offsets or {}))
             self._opened = opened.pop_all()
 
     def close(self) -> None:
@@ -110,7 +111,12 @@ class Reader(Generic[CaseRecord]):
             raise DamagedFile(self.path, "the manifest is not one fixed-length string")
         return bytes(h5py.Dataset(dataset)[0])
 
-    def _attach(self, record: CaseRecord, offsets: dict[int, int]) -> CaseRecord:
+    def _decode(self, kind: Kind[CaseRecord], offsets: dict[int, int], encoded: msgspec.Raw) -> CaseRecord:
+        try:
+            record: CaseRecord = decoder(kind.record).decode(encoded)
+        except msgspec.DecodeError as error:
+            raise DamagedFile(self.path, error) from None
+        record = record_from_version_1(record) if self._version == 1 else record
         group, locate, direct = case_group(record.id), self._locate, self._direct
         for name, tensor in record.tensors().items():
             path = b"%b/%b" % (group, name.encode())
