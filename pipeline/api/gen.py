@@ -1,7 +1,9 @@
 """`golden gen`."""
 
 import math
+import re
 import secrets
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -12,13 +14,14 @@ from pipeline.core.provenance import provenance
 from pipeline.core.records import Header, Plan
 from pipeline.core.selection import EVERYTHING, Selection, ids_digest, take_shard
 from pipeline.ops.registry import Registry
+from pipeline.runtime.workers import standing_by
 from pipeline.sources import limits
 from pipeline.sources.case import Case
 from pipeline.sources.problems import require_unique
 from pipeline.sources.stress import with_stress
 from pipeline.sources.yaml import load_suite
 from pipeline.stages.compare.trivial import passes_idle
-from pipeline.stages.generate.local import Local
+from pipeline.stages.generate.local import ONE_THREAD, Local
 from pipeline.stages.generate.recipe import suite_digest
 from pipeline.stages.generate.resources import machine_memory, require_memory
 from pipeline.stages.generate.stage import Computer, Generated, estimate, generate
@@ -56,43 +59,54 @@ def gen(
     if memory is not None and not 0 < memory < math.inf:
         raise GoldenError(f"the memory budget must be a positive number of GB, not {memory}")
     refuse_empty(ray=ray)
-    everything = with_stress(_load(sources, plugin_paths, number), everywhere=stress)
-    require_unique(everything)
-    matching = select.apply(everything)
-    selected = [case for case in matching if max_size is None or _input_bytes(case) <= max_size]
-    if not selected:
-        raise GoldenError(f"nothing selected: every case's inputs are larger than {max_size:,} bytes")
-    cases = take_shard(selected, shard)
-    facts: dict[str, Any] = {"seed": number, "too_large": len(matching) - len(selected)}
-    if dry_run:
-        return replace(estimate(cases, Path(output)), **facts)
-    whole = ids_digest([case.id for case in selected]) if shard else ""
-    origin: dict[str, Any] = {"sources": tuple(map(str, sources)), "plugins": tuple(map(str, plugin_paths))}
-    header = Header(
-        provenance=provenance(**origin, code_digest=suite_digest(selected, seeds=seed != "random") if shard else ""),
-        plan=Plan(cases=tuple(case.id for case in cases), shard=shard, whole=whole),
-    )
-    computer: Computer
-    if ray:
-        from pipeline.stages.generate.cluster import Cluster
+    with nullcontext() if dry_run or ray or (reuse and Path(output).exists()) else _head_start(plugin_paths):
+        everything = with_stress(_load(sources, plugin_paths, number), everywhere=stress)
+        require_unique(everything)
+        matching = select.apply(everything)
+        selected = [case for case in matching if max_size is None or _input_bytes(case) <= max_size]
+        if not selected:
+            raise GoldenError(f"nothing selected: every case's inputs are larger than {max_size:,} bytes")
+        cases = take_shard(selected, shard)
+        facts: dict[str, Any] = {"seed": number, "too_large": len(matching) - len(selected)}
+        if dry_run:
+            return replace(estimate(cases, Path(output)), **facts)
+        whole = ids_digest([case.id for case in selected]) if shard else ""
+        origin: dict[str, Any] = {"sources": tuple(map(str, sources)), "plugins": tuple(map(str, plugin_paths))}
+        header = Header(
+            provenance=provenance(
+                **origin, code_digest=suite_digest(selected, seeds=seed != "random") if shard else ""
+            ),
+            plan=Plan(cases=tuple(case.id for case in cases), shard=shard, whole=whole),
+        )
+        computer: Computer
+        if ray:
+            from pipeline.stages.generate.cluster import Cluster
 
-        computer = Cluster(address=ray, timeout=timeout)
-    else:
-        require_memory(cases)
-        budget = machine_memory() // 2 if memory is None else int(memory * 1e9)
-        computer = Local(memory=budget, timeout=timeout)
-    result = generate(
-        cases,
-        Path(output),
-        header,
-        computer=computer,
-        is_trivial=passes_idle,
-        may_drop=force or not (select or shard or max_size is not None),
-        others=everything if keep_others else None,
-        reuse=reuse,
-        compress=compress,
-    )
-    return replace(result, **facts)
+            computer = Cluster(address=ray, timeout=timeout)
+        else:
+            require_memory(cases)
+            budget = machine_memory() // 2 if memory is None else int(memory * 1e9)
+            computer = Local(memory=budget, timeout=timeout)
+        result = generate(
+            cases,
+            Path(output),
+            header,
+            computer=computer,
+            is_trivial=passes_idle,
+            may_drop=force or not (select or shard or max_size is not None),
+            others=everything if keep_others else None,
+            reuse=reuse,
+            compress=compress,
+        )
+        return replace(result, **facts)
+
+
+def _head_start(plugins: tuple[Path, ...]) -> AbstractContextManager[None]:
+    """A plugin is loaded here and again in a worker. If it imports torch, let both do that at the same time."""
+    sources = (path.read_bytes() for path in plugins if path.is_file())
+    if not any(re.search(rb"^(import|from) torch\b", source, re.MULTILINE) for source in sources):
+        return nullcontext()
+    return standing_by(ONE_THREAD, ["torch", Local.__module__])
 
 
 def _input_bytes(case: Case) -> int:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -25,7 +26,9 @@ def abandon(command: click.Command, words: Sequence[str], cause: str) -> None:
 
     lenient = {"resilient_parsing": True, "ignore_unknown_options": True, "allow_extra_args": True}
     understood = command.make_context(command.name, _filled(command, words)[0], None, **lenient)
-    given = {name: value for name, value in understood.params.items() if isinstance(value, Path | tuple | bool)}
+    given: dict[str, Any] = {
+        name: value for name, value in understood.params.items() if isinstance(value, Path | tuple | bool)
+    }
     reports = {name: given.pop(name, None) for name in FORMATS}
     output, previous = given.pop("output", None), given.pop("previous", None)
     others = [each for value in given.values() for each in (value if isinstance(value, tuple) else [value])]

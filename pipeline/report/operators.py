@@ -44,7 +44,7 @@ def _parameter(parameter: "Parameter") -> str:
 
 
 def _tensors(case: GoldenCase) -> dict[str, dict[str, str]]:
-    inputs = {}
+    inputs: dict[str, str] = {}
     for name, slot in case.inputs.items():
         inputs |= {name: "absent"} if slot is None else {}
         for member, tensor in flatten({name: slot}).items():

@@ -71,7 +71,7 @@ def write(path: Path, report: bytes) -> None:
 
 def _is_stream(path: Path) -> bool:
     """A pipe or a device; or /dev/stdout, which may lead to the file that holds the job's log."""
-    return path.parts[:3] in (("/", "dev", name) for name in ("stdout", "stderr", "fd")) or (
+    return path.parts[:3] in [("/", "dev", name) for name in ("stdout", "stderr", "fd")] or (
         path.exists() and not path.is_file()
     )
 

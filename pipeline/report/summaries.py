@@ -1,4 +1,4 @@
-"""What each command but `compare`, `audit` and `show` prints when it is done."""
+"""What each command but `compare`, `audit`, `doctor`, `ops` and `show` prints when it is done."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from pipeline.core.notation import byte_size, counted, listed
 
 if TYPE_CHECKING:
-    from pipeline.api.doctor import Checkup
     from pipeline.api.extract import Extracted
     from pipeline.api.merge import Merged
     from pipeline.stages.execute.stage import CaseRun, Execution
@@ -73,14 +72,6 @@ def executed(result: "Execution") -> Iterator[str]:
 
 def lost_devices(result: "Execution") -> Iterator[str]:
     return (f"warning: stopped using a device: {problem}" for problem in result.problems)
-
-
-def checked(checkup: "Checkup") -> Iterator[str]:
-    rows = [("chip", checkup.chip), ("device", checkup.device), *checkup.versions.items()]
-    rows += [(case.op, f"{case.status.value}: {case.reason}".removesuffix(": ")) for case in checkup.cases]
-    rows += [("problem", problem) for problem in checkup.problems]
-    width = max(len(name) for name, _ in rows)
-    return (f"{name:{width}}  {text}" for name, text in rows if text)
 
 
 def exported(result: "Exported") -> Iterator[str]:

@@ -1,6 +1,6 @@
 """From a golden file to an outputs file."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -107,10 +107,10 @@ def execute(
             made = structs.replace(made, created=min(run.header.provenance.created for run in earlier if run.cases))
         if not resume:
             writer.discard_interrupted()
-        carried = _carried(others, plan, made) if others else []
+        carried = _carried(others, reader.cases.keys() - plan.cases, made) if others else []
         if others and carried:
             held = {*plan.cases, *(outcome.id for outcome in carried)}
-            plan = Plan(cases=tuple(name for name in dict.fromkeys([*reader.cases, *others.cases]) if name in held))
+            plan = Plan(cases=tuple(name for name in reader.cases if name in held))
             made = structs.replace(made, created=min(made.created, others.header.provenance.created))
         writer.begin(Header(provenance=made, plan=plan))
 
@@ -192,7 +192,7 @@ def _without_results(outcome: Outcome, cause: GoldenError) -> Outcome:
     return structs.replace(outcome, status="error", reason=str(cause), results=[], unwritten={})
 
 
-def _carried(earlier: Contents[Outcome], plan: Plan, now: Provenance) -> list[Outcome]:
+def _carried(earlier: Contents[Outcome], names: Collection[str], now: Provenance) -> list[Outcome]:
     """The file's header speaks for all of its results, so one that it does not describe is marked."""
 
     def marked(outcome: Outcome) -> Outcome:
@@ -200,5 +200,5 @@ def _carried(earlier: Contents[Outcome], plan: Plan, now: Provenance) -> list[Ou
             return outcome
         return structs.replace(outcome, stale=f"it was kept from an earlier run, and {difference}")
 
-    planned, change = set(plan.cases), changes(now)
-    return [marked(outcome) for outcome in earlier.cases.values() if outcome.id not in planned]
+    change = changes(now)
+    return [marked(earlier.cases[name]) for name in earlier.cases if name in names]
