@@ -1,6 +1,7 @@
 """What a user's code asked of this machine, seen as it happens, so that a result can be proven to be still right."""
 
 import os
+import shutil
 import site
 import stat
 import sys
@@ -26,7 +27,7 @@ from pipeline.runtime.outline import digests
 Read = tuple[str, str]
 
 USERS = "__npu_golden_user__"  # in the globals of a user's module
-IMPORTERS = ("importlib._bootstrap", "importlib._bootstrap_external")
+IMPORTER = "importlib._bootstrap"  # the module whose frames lie under every import
 outer_paths: list[list[str]] = []  # what `sys.path` was before each user's file that is now entered
 
 _LIBRARY_FOLDERS = {sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()}
@@ -127,7 +128,7 @@ def is_installed(path: str) -> bool:
 
 def asked_by_user(frame: FrameType | None) -> bool:
     """Not by us, nor by a library while it is imported. A thread may be working for the user's code."""
-    while frame and frame.f_globals is not globals() and frame.f_globals.get("__name__") not in IMPORTERS:
+    while frame and frame.f_globals is not globals() and frame.f_globals.get("__name__") != IMPORTER:
         if USERS in frame.f_globals:
             return True
         frame = frame.f_back
@@ -174,6 +175,8 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         return
     if event == "ctypes.dlopen" and not is_installed(str(arguments[0])):
         _note("unseen", arguments[0])  # native code reads behind Python's back
+    if event == "subprocess.Popen" and asked_by_user(sys._getframe(1)):  # it may be rebuilt
+        _note("file", shutil.which(arguments[0]))
     _note(kind, event if kind == "unseen" else arguments[0] or ".")
 
 

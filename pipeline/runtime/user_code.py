@@ -12,12 +12,12 @@ from importlib import import_module, invalidate_caches
 from importlib.machinery import ExtensionFileLoader, ModuleSpec, SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from types import CodeType, FrameType, ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 from pipeline.core.errors import GoldenError
-from pipeline.runtime import outline
-from pipeline.runtime.reads import IMPORTERS, USERS, Reads, answer, asked_by_user, is_installed, outer_paths
+from pipeline.runtime import loaders
+from pipeline.runtime.reads import IMPORTER, USERS, Reads, answer, asked_by_user, is_installed, outer_paths
 
 _PREFIX = "npu_golden_plugin_"
 _files: dict[Path | str, "UserFile"] = {}
@@ -83,6 +83,7 @@ def loading(what: str) -> Iterator[None]:
 class UserFile:
     def __init__(self, source: Path | str) -> None:
         invalidate_caches()
+        loaders.intercept_sources(_take_over)
         self.source, self._reads, self._at_import = source, Reads(), Reads()
         self._folders = [source.parent] if isinstance(source, Path) else []
         self._search = [*map(str, self._folders), *(outer_paths[0] if outer_paths else sys.path)]
@@ -100,11 +101,11 @@ class UserFile:
                 return
             # Named by content, so that an operator pickled in one process is found in another, whatever the path.
             name = f"{_PREFIX}{answer('file', str(source))}"
-            spec = spec_from_file_location(name, source, loader=_FromSource(name, str(source), self))
-            assert spec and spec.loader
+            spec = spec_from_file_location(name, source, loader=SourceFileLoader(name, str(source)))
+            assert spec
             self.module = sys.modules[name] = module_from_spec(spec)
             self._names.add(name)
-            spec.loader.exec_module(self.module)
+            self.execute(self.module, str(source))
 
     def reads(self) -> Reads:
         """All so far, since any of it may be held in a cache; also that of the files whose modules it shares."""
@@ -164,17 +165,27 @@ class UserFile:
         if top in self._names or (name == top and Path(place).absolute().parent in own):
             self._names.add(name)
             if shared := self._borrow(name, spec.origin):
-                spec.loader = _Loaded(name, place, shared)
+                spec.loader = loaders.Loaded(name, place, shared)
                 return spec
         else:
             _left_imported[name] = self
-        if isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _FromSource(name, spec.loader.path, self)
-        elif spec.has_location and spec.origin:
+        if spec.has_location and spec.origin and not isinstance(spec.loader, SourceFileLoader):
             self._reads.note("file", spec.origin)
             if isinstance(spec.loader, ExtensionFileLoader):
                 self._reads.note("unseen", spec.origin)
         return spec
+
+    def execute(self, module: ModuleType, path: str) -> bool:
+        """Run a module as part of this file, unless it is a library's."""
+        name = module.__name__
+        if name not in self._names:
+            if is_installed(path) and name.partition(".")[0] != self._package:
+                return False
+            _left_imported[name] = self
+        vars(module).update({USERS: self, "__builtins__": self._builtins})
+        loaders.execute(module, path, self._reads, by_function=bool(_using))
+        self._at_import = Reads(self._reads)
+        return True
 
     def _import(self, *arguments: Any, **keywords: Any) -> ModuleType:
         with self.entered():
@@ -215,46 +226,13 @@ class UserFile:
         return None
 
 
-class _FromSource(SourceFileLoader):
-    """Without bytecode, which would litter the user's folder and outlive an edit made within the same second."""
-
-    def __init__(self, name: str, path: str, file: UserFile) -> None:
-        super().__init__(name, path)
-        self._file, self._by_function = file, bool(_using)
-
-    def get_code(self, name: str) -> CodeType:
-        reads = self._file._reads
-        reads.note("code", f"{self.path}::") if self._by_function else reads.note("file", self.path)
-        source = self.get_data(self.path)
-        self._parts = outline.digests(source) if self._by_function else {}
-        if b"from_file" in source:  # torch's one way to read a file in native code alone
-            reads.note("unseen", "torch.from_file")
-        return self.source_to_code(outline.marked(source, self.path) if self._parts else source, self.path)
-
-    def _ran(self, function: str) -> None:
-        self._file._reads.setdefault(("code", f"{self.path}::{function}"), self._parts[function])
-
-    def exec_module(self, module: ModuleType) -> None:
-        vars(module).update({USERS: self._file, "__builtins__": self._file._builtins, outline.RAN: self._ran})
-        super().exec_module(module)
-        self._file._at_import = Reads(self._file._reads)
-
-
-class _Loaded(SourceFileLoader):
-    def __init__(self, name: str, path: str, module: ModuleType) -> None:
-        super().__init__(name, path)
-        self._module = module
-
-    def create_module(self, spec: ModuleSpec) -> ModuleType:
-        return self._module
-
-    def exec_module(self, module: ModuleType) -> None:
-        pass
+def _take_over(module: ModuleType, path: str) -> bool:
+    return bool(_entered) and _entered[-1].execute(module, path)
 
 
 def _importer() -> FrameType | None:
     """The frame that began the import for which `find_spec` is called."""
     frame: FrameType | None = sys._getframe(2)
-    while frame and frame.f_globals.get("__name__") in IMPORTERS:
+    while frame and frame.f_globals.get("__name__") == IMPORTER:
         frame = frame.f_back
     return frame

@@ -14,6 +14,7 @@ from pipeline.core.params import Params
 from pipeline.core.records import Overflow, Owner, Precision, SameBits, Subnormals
 from pipeline.core.tensors import InMemory, Slot, Tensor, flatten
 from pipeline.core.tolerance import Tolerance
+from pipeline.numerics.arithmetic import Arithmetic
 from pipeline.ops.inputs import Fill, Input
 from pipeline.ops.operator import Operator
 from pipeline.sources.ranges import Span
@@ -79,6 +80,11 @@ class Case:
         """We made it up, so if it is weak or its reference refuses it, that is not the user's mistake."""
         return bool(self.base or self.explored)
 
+    @property
+    def arithmetic(self) -> Arithmetic:
+        precision = self.precision or self.operator.declared("precision")
+        return Arithmetic(precision, self.accumulator, flush=self.subnormals == "flush")
+
     @cached_property
     def cost(self) -> float:
         return 0.0 if self.error or self.left_out else self.operator.cost()
@@ -113,7 +119,7 @@ class Case:
     def golden(self, inputs: dict[str, Slot]) -> dict[str, Output]:
         watched = flatten(inputs) if self.plugin_files else {}
         digests = {name: tensor.data.digest for name, tensor in watched.items()}
-        outputs = self.operator.golden(dict(inputs), self.accumulator)
+        outputs = self.operator.expected(dict(inputs), self.arithmetic)
         for name, tensor in watched.items():
             if InMemory(tensor.data.whole()).digest != digests[name]:
                 raise GoldenError(f"the golden changed its input {name!r}; it must work on a copy")

@@ -77,6 +77,10 @@ def test_a_file_is_executed_again_only_after_what_it_read_has_changed(write):
         ("list(HERE.glob('*.txt'))", "new.txt"),
         ("importlib.util.find_spec('optional_part')", "optional_part.py"),
         ("importlib.import_module('sib' + 'ling')", "sibling.py"),
+        ("by_path(HERE / 'sibling.py')", "sibling.py"),
+        ("by_path(HERE / 'reader.py')", "data.txt"),
+        ("runpy.run_path(str(HERE / 'sibling.py'))", "sibling.py"),
+        ("pkgutil.get_data('sibling', 'data.txt')", "data.txt"),
         ("os.environ.get('GOLDEN_TEST_SCALE')", "$"),
         ("os.getenv('GOLDEN_TEST_SCALE', '1')", "$"),
         ("dict(os.environ)", "$"),
@@ -84,11 +88,15 @@ def test_a_file_is_executed_again_only_after_what_it_read_has_changed(write):
 )
 def test_a_change_to_what_was_read_is_seen_and_no_other(write, monkeypatch, expression, change):
     write("data.txt", "1"), write("sibling.py"), write("unread.py")
+    write("reader.py", "open(__file__.replace('reader.py', 'data.txt')).close()")
     code = f"""
-        import importlib.util, os, numpy
+        import importlib.util, os, numpy, pkgutil, runpy
         from concurrent.futures import ThreadPoolExecutor
         from pathlib import Path
         HERE = Path(__file__).parent
+        def by_path(path):
+            spec = importlib.util.spec_from_file_location("by_path", path)
+            spec.loader.exec_module(importlib.util.module_from_spec(spec))
         def run(): return {expression}
     """
     _, reads = called(write("main.py", code))
@@ -100,7 +108,13 @@ def test_a_change_to_what_was_read_is_seen_and_no_other(write, monkeypatch, expr
 
 @pytest.mark.parametrize(
     "expression",
-    ["subprocess.run(['true'])", "os.system('true')", "open('/dev/urandom', 'rb').close()", "ctypes.CDLL('libm.so.6')"],
+    [
+        "subprocess.run(['true'])",
+        "os.system('true')",
+        "open('/dev/urandom', 'rb').close()",
+        "ctypes.CDLL('libm.so.6')",
+        "import h5py",
+    ],
 )
 def test_what_cannot_be_watched_is_said(write, expression):
     assert not called(write("main.py", f"import ctypes, os, subprocess\ndef run(): {expression}"))[1].complete

@@ -18,7 +18,8 @@ Limits = tuple[float, float]
 # Changes a copy of an input in place. It has one axis at least, and complex parts lie side by side along the last.
 Variation = Callable[[Array, DType, Limits], None]
 
-_GROWING = ("large", "offset", "negative", "outliers")
+_SHIFTING = ("offset", "negative")
+_GROWING = ("large", "outliers", *_SHIFTING)
 _NEAR_ZERO = ("tiny", "zeros", "subnormals")
 
 
@@ -51,7 +52,9 @@ def targets(kind: str, wanted: Mapping[str, Input]) -> dict[str, Input]:
 def variations(kind: str, wanted: Mapping[str, Input], drawn: Mapping[str, Tensor]) -> Iterator[dict[str, Tensor]]:
     """The drawn inputs changed, the harshest way first: all of them, and then only the first."""
     chosen = targets(kind, wanted)
-    for names in ([*chosen], [*chosen][:1])[: len(chosen)]:
+    groups = [[*chosen], [*chosen][:1]][: len(chosen)]
+    # A product of two shifted inputs only measures how well a mean was rounded.
+    for names in groups[-1:] if kind in _SHIFTING else groups:
         for variation in _VARIATIONS[kind]:
             changed = {name: _varied(drawn[name], chosen[name], variation) for name in names}
             if any(tensor.data.digest != drawn[name].data.digest for name, tensor in changed.items()):
@@ -126,10 +129,11 @@ def _part(values: Array, number: int, count: int) -> Array:
     return values[-(-len(values) * number // count) : -(-len(values) * (number + 1) // count)]
 
 
-def _large(factor: int, values: Array, dtype: DType, limits: Limits) -> None:
-    """The last third stays mild, so that the case can never be weak as a whole."""
-    _part(values, 0, 3)[...] *= factor
-    _part(values, 1, 3)[...] *= max(factor // 4, 2)
+def _large(factor: int, signed: bool, values: Array, dtype: DType, limits: Limits) -> None:
+    """The last third stays mild, so that the case is never weak as a whole. A sigmoid may bear only positive ones."""
+    for number, times in enumerate((factor, max(factor // 4, 2))):
+        part = _part(values, number, 3)
+        part[signed | (part > 0)] *= times
 
 
 def _tiny(power: int, values: Array, dtype: DType, limits: Limits) -> None:
@@ -225,7 +229,7 @@ def _other(values: Array, dtype: DType, limits: Limits) -> None:
 
 
 _VARIATIONS: dict[str, list[Variation]] = {
-    "large": [partial(_large, factor) for factor in (512, 128, 32, 8, 2)],
+    "large": [partial(_large, factor, signed) for factor in (512, 32, 8, 2) for signed in (True, False)],
     "tiny": [partial(_tiny, power) for power in (9, 5)],
     "offset": [partial(_shifted, 1, power) for power in (11, 6, 3)],
     "negative": [partial(_shifted, -1, power) for power in (8, 5, 2)],

@@ -1,20 +1,23 @@
 """The inputs and the golden of a stress case: the harshest of its kind that a right kernel must still pass."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 
 import numpy as np
 
-from pipeline.core.dtypes import Array
-from pipeline.core.judges import Elementwise, Output
+from pipeline.core.dtypes import FLOAT16, FLOAT32
+from pipeline.core.judges import Output
 from pipeline.core.stress import KINDS
 from pipeline.core.tensors import Slot, Tensor, flatten
+from pipeline.numerics.probing import ceiling, values_only
 from pipeline.ops.inputs import Given
 from pipeline.runtime.workers import describe, restart_timeout
 from pipeline.sources.case import Case, DoesNotApply, Drawer, Made, swapped
 from pipeline.sources.stress import poison
 from pipeline.sources.stress.data import targets, variations
+from pipeline.sources.stress.fairness import agree, as_correlated, is_vague, unrepresentable
 from pipeline.sources.stress.layouts import relaid
 
 Inputs = dict[str, Slot]
@@ -40,7 +43,7 @@ class _Maker:
         reason = "it would change no input"
         for inputs in self._variations():
             try:
-                return Made(inputs, self._admissible(inputs))
+                return Made(inputs, {name: as_correlated(each) for name, each in self._admissible(inputs).items()})
             except DoesNotApply as objection:
                 reason = str(objection)
         raise DoesNotApply(reason)
@@ -73,27 +76,34 @@ class _Maker:
         return Made(inputs, self._admissible(inputs), self._inputs)
 
     def poisoned(self) -> Made:
-        tensors, usual = flatten(self._inputs), _results(self._outputs)
+        tensors = flatten(self._inputs)
+        with values_only():
+            usual = _results(self._golden(self._inputs))
 
-        def ignores(others: dict[str, Tensor], name: str, tensor: Tensor) -> bool:
-            try:
-                return _results(self._golden(swapped(self._inputs, others | {name: tensor}))) == usual
-            except DoesNotApply:
-                return False
+        def ignores(name: str, tensor: Tensor) -> bool:
+            with suppress(DoesNotApply), values_only():
+                return _results(self._golden(swapped(self._inputs, found | {name: tensor}))) == usual
+            return False
 
-        ragged = any(not tensor.dtype.inexact for tensor in tensors.values()) or any(
-            isinstance(value, list) for value in self._base.operator.params().values()
-        )
+        # Lengths or indices may put padding anywhere.
+        ragged = any(not tensor.dtype.inexact for tensor in tensors.values())
+        ragged |= any(isinstance(value, list) for value in self._base.operator.params().values())
         probes = int(np.clip(_PROBING_COST / max(self._base.cost, 1), *_PROBES))
         found: dict[str, Tensor] = {}
         for name in targets("poison", self._wanted):
             if (tensor := tensors.get(name)) and tensor.size and tensor.shape and not tensor.view:
-                where = poison.unread(tensor, partial(ignores, {}, name), ragged=ragged, probes=probes)
-                if where.any() and ignores(found, name, poisoned := poison.overwritten(tensor, where, np.nan)):
-                    found[name] = poisoned
+                where = poison.unread(tensor, partial(ignores, name), ragged=ragged, probes=probes)
+                if where.any() and ignores(name, poisoned := poison.overwritten(tensor, where, np.nan)):
+                    # What the reference multiplies and only then masks, a right kernel may read too.
+                    found |= {} if self._computes_nan(found | {name: poisoned}) else {name: poisoned}
         if not found:
             raise DoesNotApply("the reference has no padding that it leaves unread")
         return Made(swapped(self._inputs, found), self._outputs)
+
+    def _computes_nan(self, changed: dict[str, Tensor]) -> bool:
+        with ceiling(np.inf) as seen:
+            self._golden(swapped(self._inputs, changed))
+        return seen.nan
 
     @cached_property
     def _inputs(self) -> Inputs:
@@ -115,41 +125,38 @@ class _Maker:
             raise DoesNotApply(f"the reference refuses it: {describe(error)}") from None
 
     def _admissible(self, inputs: Inputs) -> Outputs:
-        outputs = self._golden(inputs)
-        # A mask may well put -inf into a result.
-        infinities = KINDS[self._kind].group in ("masks", "indices")
+        """The golden, unless it asks more of a kernel than the case's own does."""
+        outputs, overflows = self._under(self._range, inputs)
+        infinities = KINDS[self._kind].group in ("masks", "indices")  # a mask may well put -inf into a result
         for name, output in outputs.items():
-            if not output.expected or not output.dtype.inexact:
-                continue
-            beyond = _unrepresentable(output, infinities=infinities)
-            if beyond and beyond > _unrepresentable(self._outputs.get(name), infinities=infinities):
+            beyond = unrepresentable(output, infinities=infinities)
+            if beyond and beyond > unrepresentable(self._outputs.get(name), infinities=infinities):
                 raise DoesNotApply(f"the true {name} would not be finite in {output.dtype}")
-            if _is_vague(output) and not _is_vague(self._outputs.get(name)):
+            if is_vague(output) and not is_vague(self._outputs.get(name)):
                 raise DoesNotApply(f"rounding would hide the true {name}")
+        if overflows and (not self._overflows_as_it_is or self._under(FLOAT32.max, inputs)[1]):
+            raise DoesNotApply("a right kernel's intermediates would overflow")
         return outputs
 
+    @cached_property
+    def _range(self) -> float:
+        """Of a right kernel's intermediates, which an eager one may hold in float16."""
+        dtypes = {tensor.dtype.real for tensor in self._drawn.values()}
+        if FLOAT16 in dtypes and self._base.arithmetic.precision in (None, "eager"):
+            return FLOAT16.max
+        return FLOAT32.max
 
-def _sizes(output: Output) -> Array:
-    assert output.expected
-    sizes: Array = np.abs(output.expected.values())
-    return sizes
+    @cached_property
+    def _overflows_as_it_is(self) -> bool:
+        return self._under(self._range, self._inputs)[1]
 
-
-def _unrepresentable(output: Output | None, *, infinities: bool) -> int:
-    if not output or not output.expected:
-        return 0
-    sizes = _sizes(output)
-    return int(np.count_nonzero(~(sizes <= output.dtype.real.max) & ~(infinities & np.isinf(sizes))))
-
-
-def _is_vague(output: Output | None) -> bool:
-    """Whether most values that are not 0 may be off by half."""
-    if not output or not output.expected or not isinstance(output.judge, Elementwise):
-        return False
-    sizes, dtype, factors = _sizes(output), output.dtype.real, output.judge.bound.factors
-    limits: Array | float = reduce(np.multiply, (factor.values() for factor in factors)) if factors else 0
-    limits = limits + 2.0 ** (dtype.min_exponent - dtype.precision)
-    return bool(np.count_nonzero((2 * limits > sizes) & (sizes > 0)) > 0.75 * np.count_nonzero(sizes))
+    def _under(self, limit: float, inputs: Inputs) -> tuple[Outputs, bool]:
+        """The golden, and whether it changes if values past the limit are infinite. That of 1 / exp(x) may not."""
+        with ceiling(limit) as seen:
+            cut = self._golden(inputs)
+        if not seen.hit:
+            return cut, False
+        return (true := self._golden(inputs)), not agree(true, cut)
 
 
 def _digests(inputs: Inputs) -> list[str]:

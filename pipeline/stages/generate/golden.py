@@ -108,7 +108,7 @@ def _bare(case: Case) -> GoldenCase:
         overflow=case.overflow,
         subnormals=case.subnormals,
         accumulator=case.accumulator,
-        precision=case.precision or case.operator.declared("precision"),
+        precision=case.arithmetic.precision,
         deterministic=case.deterministic,
         expect_error=case.expect_error,
         stress=case.stress,

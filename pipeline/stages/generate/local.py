@@ -48,10 +48,10 @@ class Local:
     def _in_workers(self, cases: list[Case], deliver: Deliver) -> None:
         large, small = self._split(cases)
         count = min(cores(), len(small))
-        with self._workers(count) as workers:
+        with self._workers(count, ONE_THREAD) as workers:
             computes = [partial(self._isolated, worker, alone=False) for worker in workers]
             _side_by_side(small, computes, deliver, abort=[worker.kill for worker in workers])
-        with self._workers(1) as [worker]:
+        with self._workers(1, None) as [worker]:
             self._one_by_one(large, partial(self._isolated, worker, alone=True), deliver)
 
     def _split(self, cases: list[Case]) -> tuple[list[Case], list[Case]]:
@@ -83,9 +83,9 @@ class Local:
                 writing.result()
 
     @contextmanager
-    def _workers(self, count: int) -> Iterator[list[Worker]]:
+    def _workers(self, count: int, env: dict[str, str] | None) -> Iterator[list[Worker]]:
         with ExitStack() as opened:
-            yield [opened.enter_context(Worker(ONE_THREAD if count > 1 else None)) for _ in range(count)]
+            yield [opened.enter_context(Worker(env)) for _ in range(count)]
 
     def _isolated(self, worker: Worker, case: Case, *, alone: bool) -> Computed:
         function = compute_users if alone else _compute_on_one_core

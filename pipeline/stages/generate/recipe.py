@@ -25,18 +25,8 @@ from pipeline.sources.case import Case
 
 _LIBRARIES = ("numpy", "ml_dtypes", "en_dtypes")  # all that a built-in golden computes with
 # The fields of a case that decide its tensors. All others are written afresh each time.
-_MAKES_TENSORS = (
-    "id",
-    "op",
-    "seed",
-    "operator",
-    "fills",
-    "accumulator",
-    "precision",
-    "subnormals",
-    "stress",
-    "same_bits_as",
-)
+_MAKES_TENSORS = ("id", "op", "seed", "operator", "fills", "stress", "same_bits_as")
+_MAKES_BOUNDS = ("accumulator", "precision", "subnormals")
 
 
 class Recipe:
@@ -45,7 +35,7 @@ class Recipe:
         # Code counts by the parts of it that ran, which are among the reads.
         self._data = Reads.now(("file", str(path)) for path in self.sources if path.suffix != ".py")
         made_of = (
-            [getattr(each, name) for each in (case, case.base) if each for name in _MAKES_TENSORS],
+            [getattr(each, name) for each in (case, case.base) if each for name in _MAKES_TENSORS + _MAKES_BOUNDS],
             case.plugin_files,
             case.expect_error is None,
         )

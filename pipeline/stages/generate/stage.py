@@ -1,10 +1,12 @@
 """Write a golden file: reuse what is still right, and have the rest computed."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any, cast
 
 from msgspec.structs import replace
 
@@ -75,13 +77,13 @@ def generate(
     with Writer(path, GOLDEN, reading=reading, compress=compress) as writer, progress("gen", len(cases)) as advance:
         existing = writer.existing()
         held = existing.cases if existing and others is not None else {}
-        kept = [record for record in held.values() if record.id not in recipes]
+        kept = [held[name] for name in held if name not in recipes]
         if others is not None:
             writer.limit_to(recipes)
         elif not may_drop:
             writer.refuse_to_drop(recipes)
         runs = [run for run in (existing, *writer.interrupted()) if run and reuse]
-        earlier = [run.cases | {record.id: record for record in run.header.plan.left_out} for run in runs]
+        earlier = [ChainMap({each.id: each for each in run.header.plan.left_out}, cast(Any, run.cases)) for run in runs]
         # Compression starts from a plain copy.
         needed = sum(case.nbytes + _CASE_OVERHEAD for case in cases) + sum(map(_nbytes, kept))
         require_disk(path, needed * (2 if compress else 1))
@@ -142,7 +144,7 @@ class _Run:
         with self._counting:
             self._advance()
 
-    def reuse(self, case: Case, earlier: list[dict[str, GoldenCase]]) -> bool:
+    def reuse(self, case: Case, earlier: Sequence[Mapping[str, GoldenCase]]) -> bool:
         for stored in (run[case.id] for run in earlier if case.id in run and not case.error and not case.left_out):
             if not _is_whole(stored) or not self._recipes[case.id].matches(stored, reads := self._today(stored.reads)):
                 continue

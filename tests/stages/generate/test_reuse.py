@@ -2,6 +2,7 @@ import h5py
 import numpy as np
 import pytest
 
+from pipeline.core.selection import Selection
 from pipeline.core.tolerance import Tolerance
 from pipeline.stages.generate import local, recipe
 
@@ -103,3 +104,24 @@ def test_an_interrupted_run_continues(project, monkeypatch):
     assert list(project.read()) == ["old"]
     assert project.gen().reused == ("a", "b")
     assert list(project.read()) == list("abcd")
+
+
+def test_a_filtered_run_can_keep_the_others_and_marks_those_that_changed(project):
+    project.gen({"a": {}, "b": {}, "c": {}, "gone": {}})
+    cases = {"a": {"seed": 1}, "b": {"seed": 1}, "c": {"tags": ["new"]}}
+    assert list(project.gen(cases, select=Selection(patterns="a"), keep_others=True).sizes) == ["a"]
+    stored = project.read()
+    assert {name: bool(case.stale) for name, case in stored.items()} == {
+        "a": False,
+        "b": True,
+        "c": False,
+        "gone": True,
+    }
+    assert stored["c"].tags == ("new",) and project.gen().reused == ("a", "c")
+
+
+def test_an_exploration_of_which_nothing_is_left_is_an_error(project):
+    hidden = {"explore": {"cases": 2, "params": {"forward": [True, False]}}, "tolerance": {"rtol": 0, "atol": 1e9}}
+    result = project.gen({"a": hidden})
+    [cause] = result.failed.values()
+    assert "no explored case is left: it is weak" in cause and len(result.left_out) == 1
