@@ -26,13 +26,14 @@ def value_faults(output: Output, before: Tensor | None) -> Iterator[tuple[str, V
     def everywhere(change: Callable[[Array], Array]) -> Values:
         return lambda start, stop: change(right(start, stop))
 
+    def shifted(start: int, stop: int) -> Array:
+        earlier = (start - 1) % size
+        return np.concatenate([right(earlier, earlier + 1), right(start, stop)])[:-1]
+
     yield "lost tail", replaced(right, max(size - _TAIL, size // 2), size, 0)
     typical = _typical_element(right, size)
     yield "one wrong element", replaced(right, typical, typical + 1, 0 if right(typical, typical + 1)[0] else 1)
-    yield (
-        "shifted by one",
-        lambda start, stop: np.concatenate([right((start - 1) % size, (start - 1) % size + 1), right(start, stop - 1)]),
-    )
+    yield "shifted by one", shifted
     if before and not before.view and before.size == size and dtype.kind != "bool":
         yield "overwritten accumulator", lambda start, stop: right(start, stop) - right_values(before)(start, stop)
     if dtype.kind == "int":

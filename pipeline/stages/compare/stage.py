@@ -1,7 +1,7 @@
 """From a golden file and outputs files to one result."""
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,7 +41,7 @@ class Stage:
     hook: CompareHook
     allow_skipped: bool
 
-    def compare(self, cases: Sequence[GoldenCase]) -> Comparison:
+    def compare(self, cases: Collection[GoldenCase]) -> Comparison:
         """Each record is taken once and let go, so that a reader need not hold them all."""
         results: list[CaseResult] = []
         skipped: dict[str, bool] = {}  # on every chip; and whether it is a stress case
@@ -136,7 +136,7 @@ def _is_of(outcome: Outcome, case: GoldenCase) -> bool:
     return not outcome.stale and outcome.inputs_digest == case.inputs_digest()
 
 
-def require_goldens(golden: Reader[GoldenCase], cases: Sequence[GoldenCase]) -> None:
+def require_goldens(golden: Reader[GoldenCase], cases: Collection[GoldenCase]) -> None:
     outputs = (output for case in cases for output in case.outputs.values())
     if any(output.expected is None and not isinstance(output.judge, Unjudged) for output in outputs):
         raise GoldenError(f"{golden.path} holds inputs only; use the golden file that it was extracted from")

@@ -7,6 +7,7 @@ from pipeline.core.tensors import Tensor
 from pipeline.core.tolerance import Tolerance
 from pipeline.report.audit import render_audit
 from pipeline.stages.compare import coverage
+from pipeline.stages.compare.faults import value_faults
 from tests.core.build import case, outcome, output, write_golden, write_outputs
 from tests.stages.compare.judging import topk_golden
 from tests.stages.compare.test_traced import traced
@@ -102,3 +103,9 @@ def test_a_users_own_faulty_kernel_must_be_caught_by_some_case(tmp_path):
     assert pipeline.audit(golden, faulty=[found, hidden])[0].missed == [f"the faulty {hidden}"]
     with pytest.raises(pipeline.GoldenError, match=r"no result to judge: .*no such luck"):
         pipeline.audit(golden, faulty=tmp_path / "crashes.py")
+
+
+def test_any_range_of_a_planted_fault_can_be_read():
+    for _, values in value_faults(output(VALUES, "float16"), None):
+        whole = values(0, VALUES.size)
+        assert all(np.array_equal(values(*part), whole[slice(*part)]) for part in ((0, 0), (0, 1), (7, 7), (5, 1999)))
