@@ -14,6 +14,7 @@ from pipeline.core.tensors import Data, Slot, Tensor, flatten
 Overflow = Literal["inf", "saturate"]
 Subnormals = Literal["keep", "flush"]
 Precision = Literal["eager", "fused", "once"]
+ACCUMULATORS = ("float32", "hf32", "float16", "bfloat16")
 # Whose operator a case is: our library's, a user's, the API that `call` names, or one whose kernel only a user has.
 Owner = Literal["library", "user", "api", "none"]
 

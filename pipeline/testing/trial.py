@@ -1,0 +1,58 @@
+"""One call of `check`: its cases, their goldens, and their launches. Each stage asks only for its own part."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from pipeline.core.errors import GoldenError
+from pipeline.core.records import GoldenCase
+from pipeline.sources.case import Case
+from pipeline.sources.stress import stressed
+from pipeline.stages.generate.golden import compute
+from pipeline.testing.arguments import Arguments
+from pipeline.testing.contract import Contract
+
+if TYPE_CHECKING:
+    from pipeline.testing.launching import Launching
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    name: str
+    kernel: Callable[..., Any] | None = None
+    reference: Callable[..., Any]
+    arguments: Arguments
+    settings: Mapping[str, Any] = field(default_factory=dict)  # fields of `Case`
+    stress: tuple[str, ...] = ()
+    in_place: tuple[str, ...] = ()
+    backward: bool = False
+
+    def goldens(self, case_id: str) -> Iterator[GoldenCase]:
+        """The caller's own inputs first, and then each kind of stress that applies."""
+        contract = Contract(
+            function=self._with_gradients(self.reference), arguments=self.arguments, slots=self.arguments.slots()
+        )
+        # Inputs that the kernel must refuse may be too much for the reference too.
+        with suppress(Exception) if self.settings.get("expect_error") is not None else nullcontext():
+            contract = contract.observed(self.in_place, launched=self.kernel is not None)
+        case = Case(id=case_id, op=self.name, operator=contract, origin=case_id, owner="none", **self.settings)
+        if (golden := compute(case)).error:
+            raise GoldenError(f"the reference has no result: {golden.error}")
+        yield golden
+        yield from (golden for each in stressed(case, self.stress) if not (golden := compute(each)).left_out)
+
+    @cached_property
+    def launch(self) -> "Launching":
+        from pipeline.testing.launching import Launching
+
+        assert self.kernel
+        return Launching(self._with_gradients(self.kernel), self.arguments)
+
+    def _with_gradients(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if not self.backward:
+            return function
+        from pipeline.testing.gradients import with_gradients
+
+        return with_gradients(function, self.arguments)
