@@ -7,15 +7,16 @@ from scripts.fused_study.fused import Fused
 from scripts.fused_study.operators.formulas import sigmoid, softmax
 
 
-def best(m, scores, count):
-    """Indices by repeated maxima, with ties going to the last."""
+def best(m, scores, count, *, first=False):
+    """Indices by repeated maxima, with ties going to the last unless to the `first`."""
     scores, picks = scores.clone(), []
     if m.fault("last candidate never seen"):
         scores[..., -1] = -torch.inf
     if m.fault("compared by magnitude"):
         scores = (scores - scores.median()).abs()
     for _ in range(count + 1):
-        picks.append(scores.shape[-1] - 1 - scores.flip(-1).argmax(-1, keepdim=True))
+        last = scores.shape[-1] - 1 - scores.flip(-1).argmax(-1, keepdim=True)
+        picks.append(scores.argmax(-1, keepdim=True) if first else last)
         scores.scatter_(-1, picks[-1], -torch.inf)
     del picks[-2 if m.fault("runner-up for the last pick") else -1]
     return torch.cat(picks, -1)
@@ -91,7 +92,7 @@ class GreedyToken(Fused):
 
     def tiled(self, m, x, vocabulary):
         logits = m.dot(x, vocabulary)
-        token = best(m, logits, 1)
+        token = best(m, logits, 1, first=True)
         log_p = logits.gather(1, token) - m.log_sum_exp(logits)
         return token[:, 0] % 64 if m.fault("index within its tile") else token[:, 0], log_p[:, 0]
 

@@ -60,7 +60,7 @@ class SelectiveScan(Fused):
         return torch.stack(y)
 
     def tiled(self, m, x, dt, a, b, c):
-        dt = (dt.relu() if m.fault("ReLU for softplus") else (1 + dt.exp()).log())[..., None]
+        dt = (dt.relu() if m.fault("ReLU for softplus") else dt.relu() + (-dt.abs()).exp().log1p())[..., None]
         decay, state, step = (dt * a).exp(), dt * x[..., None] * b[:, None], 1
         while step < (8 if m.fault("scan stops at 8 steps") else len(x)):
             state = torch.cat([state[:step], state[step:] + decay[step:] * state[:-step]])
