@@ -1,23 +1,24 @@
-"""`golden run`."""
+"""`golden run`. The stages are imported late, since `exec`'s worker can import torch meanwhile."""
 
 import inspect
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pipeline.api.compare import compare
-from pipeline.api.exec import exec
-from pipeline.api.gen import gen
+import pipeline
 from pipeline.api.paths import Paths, as_folders, as_paths
 from pipeline.core.errors import GoldenError, unknown
 from pipeline.core.results import Comparison
 from pipeline.core.selection import Selection
-from pipeline.stages.compare.rules import stated_rules
+from pipeline.runtime.workers import standing_by
+from pipeline.stages.execute.device import environment
 from pipeline.stages.execute.messages import Setup
-from pipeline.stages.execute.stage import Execution, head_start
-from pipeline.stages.generate.stage import Generated
 from pipeline.store import set_aside
+
+if TYPE_CHECKING:
+    from pipeline.stages.execute.stage import Execution
+    from pipeline.stages.generate.stage import Generated
 
 _OWN_ARGUMENTS = {"suites", "golden", "output", "outputs", "dry_run", "keep_others"}
 
@@ -28,8 +29,8 @@ def run(
     *,
     backend: str = "ascend",
     plugins: Paths = (),
-    after_gen: Callable[[Generated], object] = lambda generated: None,
-    after_exec: Callable[[Execution], object] = lambda executed: None,
+    after_gen: Callable[["Generated"], object] = lambda generated: None,
+    after_exec: Callable[["Execution"], object] = lambda executed: None,
     **options: Any,
 ) -> Comparison:
     """All three stages, through `folder`/golden.h5 and `folder`/outputs.h5.
@@ -38,26 +39,39 @@ def run(
     `timeout` is for a launch. A filtered run keeps the folder's other cases, unless `force` is set.
     """
     golden, outputs = Path(folder) / "golden.h5", Path(folder) / "outputs.h5"
-    # Now, since `gen` may fail or be killed.
-    set_aside(outputs, resuming=bool(options.get("resume")))
+    set_aside(outputs, resuming=bool(options.get("resume")))  # now, since `gen` may fail or be killed
     options |= {"backend": backend, "plugins": as_paths(plugins)}
-    known = {name for stage in (gen, exec, compare) for name in inspect.signature(stage).parameters} - _OWN_ARGUMENTS
-    for name in options.keys() - known:
-        raise GoldenError(unknown("option", name, sorted(known)))
-    stated_rules(**_taken_by(stated_rules, options, "rtol", "atol", "share"))  # before any time is spent
-
-    filtered = options.get("select") or options.get("max_size") is not None
-    options["keep_others"] = bool(filtered) and not (options.get("force") or options.get("shard"))
-    launch_limit = {"timeout": options.pop("timeout")} if "timeout" in options else {}
-    ahead = Setup(backend=backend, opp=as_folders(options.get("opp", ())))
-    with nullcontext() if options.get("in_process") or options.get("ray") else head_start(ahead):
-        generated = gen(suites, golden, **_taken_by(gen, options))
+    with _head_start(options):
+        _check(options)
+        filtered = options.get("select") or options.get("max_size") is not None
+        options["keep_others"] = bool(filtered) and not (options.get("force") or options.get("shard"))
+        launch_limit = {"timeout": options.pop("timeout")} if "timeout" in options else {}
+        generated = pipeline.gen(suites, golden, **_taken_by(pipeline.gen, options))
         after_gen(generated)
         if not (options.pop("shard", None) or generated.sizes):  # the golden file is that shard already
             raise GoldenError("nothing selected: none of these cases applies")
         options["select"] = Selection(patterns=tuple(generated.sizes) if filtered else ())
-        after_exec(exec(golden, outputs, **_taken_by(exec, options | launch_limit)))
-    return compare(golden, outputs, **_taken_by(compare, options | {"allow_backends": [backend]}))
+        after_exec(pipeline.exec(golden, outputs, **_taken_by(pipeline.exec, options | launch_limit)))
+    return pipeline.compare(golden, outputs, **_taken_by(pipeline.compare, options | {"allow_backends": [backend]}))
+
+
+def _head_start(options: dict[str, Any]) -> AbstractContextManager[None]:
+    """For the first device's worker. No device is touched before `exec`."""
+    if options.get("in_process") or options.get("ray"):
+        return nullcontext()
+    setup = Setup(backend=options["backend"], opp=as_folders(options.get("opp", ())))
+    return standing_by(environment(setup), ["pipeline.stages.execute.worker.session"])
+
+
+def _check(options: dict[str, Any]) -> None:
+    """Before any time is spent."""
+    from pipeline.stages.compare.rules import stated_rules
+
+    stages = (pipeline.gen, pipeline.exec, pipeline.compare)
+    known = {name for stage in stages for name in inspect.signature(stage).parameters} - _OWN_ARGUMENTS
+    for name in options.keys() - known:
+        raise GoldenError(unknown("option", name, sorted(known)))
+    stated_rules(**_taken_by(stated_rules, options, "rtol", "atol", "share"))
 
 
 def _taken_by(function: Callable[..., object], options: dict[str, Any], *more: str) -> dict[str, Any]:

@@ -14,8 +14,6 @@ from pipeline.core.provenance import provenance
 from pipeline.core.records import GoldenCase, Header, Outcome, Plan, Provenance
 from pipeline.core.selection import Selection, ids_digest, take_shard
 from pipeline.runtime.progress import progress
-from pipeline.runtime.workers import standing_by
-from pipeline.stages.execute.device import environment
 from pipeline.stages.execute.messages import Setup
 from pipeline.stages.execute.resume import changes, finished
 from pipeline.stages.execute.schedule import Indices, Pool, open_pool
@@ -148,11 +146,6 @@ def execute(
         others=len(carried),
         stale=sum(bool(outcome.stale) for outcome in carried),
     )
-
-
-def head_start(setup: Setup) -> AbstractContextManager[None]:
-    """Let the first device's worker import torch while the block does other work. No device is touched."""
-    return standing_by(environment(setup), ["pipeline.stages.execute.worker.session"])
 
 
 def _check(setup: Setup, devices: Indices, ray: str | None) -> None:
