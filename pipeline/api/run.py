@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import threadpoolctl  # noqa: F401  It sets a variable, without which a worker started earlier would not be adopted.
+
 import pipeline
 from pipeline.api.paths import Paths, as_folders, as_paths
 from pipeline.core.errors import GoldenError, unknown

@@ -26,6 +26,3 @@ class Records(Mapping[str, CaseRecord], Generic[CaseRecord]):
 
     def __len__(self) -> int:
         return len(self._encoded)
-
-    def __or__(self, other: Mapping[str, CaseRecord]) -> dict[str, CaseRecord]:
-        return {**self, **other}

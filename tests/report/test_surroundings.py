@@ -57,3 +57,19 @@ def test_paths_that_cannot_be_written_are_refused_before_any_work(tmp_path):
         check_paths(["suite.yaml/reports/junit.xml"])
     with pytest.raises(GoldenError, match="is not a file"):
         pipeline.gen("suite.yaml", "/")
+
+
+def test_run_starts_each_of_its_two_workers_ahead_and_no_other(tmp_path):
+    (tmp_path / "op.py").write_text(
+        "import torch\nfrom pipeline.ops import Input, Operator\nclass Twice(Operator):\n    name = 'twice'\n"
+        "    def inputs(self): return {'x': Input((8,), 'float32')}\n"
+        "    def reference(self, x): return 2 * x\n    def kernel(self, x): return 2 * x\n"
+    )
+    (tmp_path / "suite.yaml").write_text("cases: [{id: a, op: twice}]")
+    code = (
+        "import sys, pipeline\n"
+        "sys.addaudithook(lambda event, args: event == 'subprocess.Popen' and args[0] == sys.executable "
+        "and print('torch' in sys.modules))\n"
+        "assert pipeline.run('suite.yaml', 'data', plugins='op.py', backend='cpu').passed"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False", "False"]
