@@ -8,7 +8,7 @@ from importlib import import_module
 
 import numpy as np
 
-from pipeline.core.dtypes import DTYPES, FLOAT32, Array, DType, dtype_of, get_dtype
+from pipeline.core.dtypes import BFLOAT16, DTYPES, FLOAT32, Array, DType, dtype_of, get_dtype
 from pipeline.core.errors import GoldenError, unknown
 from pipeline.core.tensors import Slot, Tensor, flatten
 from pipeline.numerics.arithmetic import Arithmetic, Formats
@@ -46,7 +46,7 @@ class Runner:
         self.formats = self._formats(
             quantised=any(1 < dtype.bits <= 8 and dtype.kind != "bool" for dtype in self.declared.values())
         )
-        self.widen_below = 0
+        self.widen_below, self.fused_until = 0, -1
         self.fallback = ""
         self.settled = False
         if reference.library == "torch":
@@ -77,17 +77,23 @@ class Runner:
 
     def _replan(self, tracer: Tracer, results: Mapping[str, Result]) -> bool:
         """By the outputs' dtypes, which only a run can tell."""
-        before, dtypes = (self.formats, self.widen_below), [result.dtype for result in results.values()]
+        before, dtypes = (
+            (self.formats, self.widen_below, self.fused_until),
+            [result.dtype for result in results.values()],
+        )
         if (
-            tracer.quantises
+            tracer.stepped
             and self.formats.narrow
             and any(d.kind == "int" or (d.inexact and d.bits <= 8) for d in dtypes)
         ):
             self.formats = self._formats(quantised=True)
+        # bfloat16 cannot tell 127 from 127.5, so a right kernel does not quantise in it even inside an operator.
+        if tracer.quantised_at and self.formats.narrow is BFLOAT16 and not self.arithmetic.precision:
+            self.fused_until = tracer.quantised_at if self.formats.precision == "eager" else -1
         if tracer.wrapped < (widest := max(32 if dtype.inexact else dtype.bits for dtype in dtypes)):
             self.widen_below = widest
             self.declared |= {name: result.dtype for name, result in results.items() if not result.dtype.inexact}
-        return before != (self.formats, self.widen_below)
+        return before != (self.formats, self.widen_below, self.fused_until)
 
     def _clear(self, tracer: Tracer) -> None:
         """Numbers from outside the trace are constants if they stay the same when the inputs change."""
@@ -98,7 +104,7 @@ class Runner:
 
     def _traced(self, tracer: Tracer, *, shaken: bool = False) -> dict[str, Result]:
         torch = import_module("pipeline.numerics.trace.tensors") if "torch" in sys.modules else None
-        tracer.widen_below = self.widen_below
+        tracer.widen_below, tracer.fused_until = self.widen_below, self.fused_until
 
         def given(at: int, name: str, tensor: Tensor) -> object:
             array = argument(tensor, widen=self.reference.widen)

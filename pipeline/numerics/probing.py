@@ -19,9 +19,10 @@ class Ceiling:
     hit: bool = False
     nan: bool = False  # an operation computed a NaN
 
-    def cut(self, values: Array) -> Array:
+    def cut(self, values: Array, terms: float = 1) -> Array:
+        """A mean of so many `terms` overflows where their sum does."""
         self.nan |= values.dtype.kind in "fc" and bool(np.isnan(values).any())
-        if values.dtype.kind != "f" or not (over := np.isfinite(values) & (np.abs(values) > self.limit)).any():
+        if values.dtype.kind != "f" or not (over := np.isfinite(values) & (np.abs(values) * terms > self.limit)).any():
             return values
         self.hit = True
         return np.where(over, values * np.inf, values)

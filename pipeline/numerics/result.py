@@ -12,7 +12,7 @@ from pipeline.core.dtypes import FLOAT32, FLOAT64, Array, DType
 from pipeline.core.judges import SIGMAS, Bound, Output
 from pipeline.numerics.choices.observer import Traced
 from pipeline.numerics.outputs import make_bound, make_output
-from pipeline.numerics.trace.error import Error, Source, Value, expanded, is_array, is_zero, sample, tamed
+from pipeline.numerics.trace.error import Error, Source, Value, expanded, is_array, is_zero, repeats, tamed
 
 NEARLY_EVEN = 1.3  # a relative variance that varies by no more than this factor is stored as one number
 
@@ -78,10 +78,7 @@ class Result:
             for source, share in self.error.sources.items()
             if source.size >= 0  # `roundoff` allows for a rounded constant
         )
-        few = sample(self.values)
-        distinct = len(set(few[few != 0].tolist()))
-        draws = min(1 / max(shared, 1e-18), self.values.size)
-        return float(max(min(draws, distinct) if distinct <= np.count_nonzero(few) // 4 else draws, 1))
+        return float(max(min(1 / max(shared, 1e-18), repeats(self.values) or self.values.size), 1))
 
     def _origin(self) -> str:
         shares: Counter[str] = Counter()

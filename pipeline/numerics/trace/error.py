@@ -15,6 +15,9 @@ UNBOUNDED = 1e150  # the largest variance. Infinity would turn to NaN beside a z
 SAMPLED = 24  # elements from which the shares of an error's sources are estimated
 
 Variance = Any  # a float, or an array that broadcasts to the values
+# Values whose errors are bound up with those of the values that they will meet: a maximum, the distance below one, a
+# sum, and a sum of terms that are not negative.
+Role = Literal["peak", "gap", "sum", "mass"]
 
 
 class Source(NamedTuple):
@@ -36,7 +39,9 @@ class Error:
     unrounded: Source | None = None
     cast: DType | None = None  # what the reference itself asked to round it to
     coarse: bool = False  # it comes from 16-bit data, unlike a table of constants
-    role: Literal["peak", "mean"] | None = None  # subtracting either from its own terms has a rule of its own
+    role: Role | None = None
+    # Of a matrix product: the variance grows so many times if a scale that follows is applied to its operands instead.
+    prescaled: float = 0.0
 
     @property
     def exact(self) -> bool:
@@ -48,7 +53,9 @@ class Error:
         return not (is_array(self.relative) or is_array(self.absolute))
 
     def sized(self, relative: Variance, absolute: Variance) -> "Error":
-        return Error(relative, absolute, self.sources, self.unrounded, self.cast, self.coarse, self.role)
+        return Error(
+            relative, absolute, self.sources, self.unrounded, self.cast, self.coarse, self.role, self.prescaled
+        )
 
 
 EXACT = Error()
@@ -145,6 +152,21 @@ def merged(errors: Sequence[Error], sizes: Sequence[float], relative: Variance, 
         any(error.coarse for error in errors),
         next((error.role for error in errors if error.role), None),
     )
+
+
+def shared(error: Error, size: int, calls: Mapping[Source, int]) -> float:
+    """The share of the variance whose errors are common to several of so many elements."""
+    return sum(share for source, share in error.sources.items() if 2 * source.size * calls.get(source, 1) <= size)
+
+
+def repeats(data: Array, roundoff: float = 0.0) -> int:
+    """How many different sizes other than zero there are, give or take a few roundoffs, if they are few; else 0."""
+    if data.size <= 8:
+        return 0
+    few = [each for each in np.abs(sample(data)).tolist() if 0 < each < np.inf]
+    if len(few) > 3 and max(few) <= min(few) * (1 + 8 * roundoff):
+        return 1
+    return distinct if (distinct := len(set(few))) <= len(few) // 4 else 0
 
 
 def sample(array: Array, shape: tuple[int, ...] | None = None) -> Array:

@@ -14,6 +14,7 @@ from pipeline.numerics.trace.error import (
     is_array,
     is_zero,
     plus,
+    repeats,
     sample,
     squared,
     tamed,
@@ -48,23 +49,33 @@ def add(call: Call, results: list[Array]) -> list[Error]:
     if error := _unrounded(call, result):
         return [error]
     parts = [Error(0.0, v.variance() * (2 if a is b else 1), v.error.sources) for v in (a, b) if not v.error.exact]
-    if call.name == "sub" and result.dtype.kind == "f" and result.size:
-        if b.error.role == "peak":
-            return [_below_peak(call, result, parts)]
-        if b.error.role == "mean" and b.data.size < result.size and not call.tracer.narrow(call.coarse):
-            parts.append(_one_pass(call, result))
+    narrow, subtracts = call.tracer.narrow(call.coarse), call.name == "sub" and result.dtype.kind == "f" and result.size
+    if subtracts and b.error.role == "peak":
+        return [_below_peak(call, result, parts)]
+    if subtracts and b.error.role in ("sum", "mass") and b.data.size < result.size and not narrow:
+        parts.append(_one_pass(call, result))
+    given, other = (a, b) if a.error.exact else (b, a)
+    if narrow and given.error.exact and not other.error.exact and min(given.data.size, other.data.size) > 1:
+        # A kernel may group the terms otherwise, and so round a sum that holds this one.
+        rounding = call.tracer.rounding(narrow, call.tracer.source(call.name, given.data.size))
+        parts.append(Error(0.0, tamed(rounding.relative * squared(given.data), given.data), rounding.sources))
     return [call.computed(result, parts)]
 
 
 def _below_peak(call: Call, result: Array, parts: list[Error]) -> Error:
-    """The peak cancels against itself, error and all. A softmax may as well subtract its logsumexp, in float32."""
+    """The peak cancels against itself, error and all. A softmax may as well subtract its logsumexp."""
+    tracer, peak = call.tracer, call.terms[1].data
+    spread = np.log(result.size / peak.size)
+    shift = (np.fmin(np.abs(peak), LARGEST_SHIFT) + spread) * tracer.formats.work.roundoff
+    # Computed logits may be computed anew for the second pass, and then do not cancel in float32.
+    own = [Error(0.0, SHARE * (16 if parts else 2) * shift**2, {tracer.source("logsumexp", peak.size): 1.0})]
     if parts:
         error = call.computed(result, parts, roundings=0)
-        parts = [Error(0.0, np.where(result == 0, 0.0, error.absolute), error.sources)]
-    peak, roundoff = call.terms[1].data, call.tracer.formats.work.roundoff
-    shift = np.fmin(np.abs(peak), LARGEST_SHIFT) + np.log(result.size / peak.size)
-    source = call.tracer.source("logsumexp", peak.size)
-    return call.computed(result, [*parts, Error(0.0, 2 * SHARE * roundoff**2 * shift**2, {source: 1.0})])
+        own.append(Error(0.0, np.where(result == 0, 0.0, error.absolute), error.sources))
+    elif narrow := tracer.narrow(call.coarse):  # it may be the exp of a stored log_softmax
+        source = tracer.source("log_softmax", repeats(result - spread, narrow.roundoff) or result.size)
+        own.append(Error(0.0, SHARE / 3 * (narrow.roundoff * spread) ** 2, {source: 1.0}))
+    return replace(call.computed(result, own), role="gap")
 
 
 def _one_pass(call: Call, result: Array) -> Error:
@@ -106,11 +117,23 @@ def _scaled(value: Value, factor: Array, result: Array, *, divide: bool = False)
     return Error(relative, absolute / squares if divide else absolute * squares, sources)
 
 
+def _prescaled(call: Call) -> list[Value]:
+    """The rounded terms. A kernel may scale the operands of a matrix product instead of its result, and round those."""
+    a, b = call.terms
+    if a is not b and (a.error.prescaled or (b.error.prescaled and call.name == "mul")):
+        place, (data, error) = (0, a) if a.error.prescaled else (1, b)
+        source = call.tracer.source("the scaled operands of a matrix product", data.size)
+        call.operands[place] = Value(
+            data, replace(error, absolute=error.absolute * error.prescaled, sources={source: 1.0})
+        )
+    return call.round_terms()
+
+
 def multiply(call: Call, results: list[Array]) -> list[Error]:
     result = results[0]
     if (error := _rescaled(call, result, 0, 1) or _rescaled(call, result, 1, 0)) is not None:
         return [error]
-    a, b = call.round_terms()
+    a, b = _prescaled(call)
     if error := _unrounded(call, result):
         return [error]
     parts = [_scaled(a, b.data, result)] * 4 if a is b else [_scaled(a, b.data, result), _scaled(b, a.data, result)]
@@ -123,9 +146,9 @@ def divide(call: Call, results: list[Array]) -> list[Error]:
     result = results[0]
     if (error := _rescaled(call, result, 0, 1, divide=True)) is not None:
         return [error]
-    a, b = call.round_terms()
+    a, b = _prescaled(call)
     relative = _relative(b)
-    if _most(relative) > LINEAR:  # it grows without limit as the divisor's bound nears zero
+    if b.error.role != "mass" and _most(relative) > LINEAR:  # it has no limit where the divisor may be zero
         relative = tamed(relative / np.maximum(1 - SIGMAS * np.sqrt(relative), 0.0) ** 2)
     parts = [_scaled(a, b.data, result, divide=True), Error(relative, 0.0, b.error.sources)]
     # A kernel may multiply by the reciprocal.
@@ -145,7 +168,7 @@ def _rescaled(call: Call, result: Array, scaled: int, scale: int, *, divide: boo
 def _keeping_role(call: Call, error: Error) -> Error:
     """A sum over its count is a mean."""
     a, b = call.terms
-    return replace(error, role="mean") if a.error.role == "mean" and b.data.size == 1 else error
+    return replace(error, role=a.error.role) if a.error.role in ("sum", "mass") and b.data.size == 1 else error
 
 
 _EXPONENTS = {"square": 2.0, "sqrt": 0.5, "rsqrt": -0.5, "reciprocal": -1.0, "cbrt": 1 / 3}
@@ -183,10 +206,15 @@ def exp(call: Call, results: list[Array]) -> list[Error]:
     if call.name == "exp2" and _is_power_of_two(Value(result)) and (error := _unrounded(call, result)):
         return [error]
     variance = x.variance()
-    # Masked logits are far from exact, and still give exactly 0.
-    if _most(variance) > LINEAR and is_array(variance):
-        variance = np.where(x.data.real + SIGMAS * np.sqrt(variance) < -745, 0.0, variance)
-    parts = [Error(variance, 0.0, x.error.sources)] if _most(variance) <= LINEAR else across(call, result)
+    if _most(variance) <= LINEAR:
+        parts = [Error(variance, 0.0, x.error.sources)]
+    elif x.error.role == "gap":  # it cannot rise above 0
+        reach = SIGMAS * np.sqrt(variance)
+        rise = call.on([np.asarray(np.minimum(x.data + reach, 0.0))])[0] - result
+        change = np.fmax(rise, result * np.minimum(reach, 1.0)) / SIGMAS
+        parts = [Error(0.0, tamed(squared(change)), x.error.sources)]
+    else:
+        parts = across(call, result)
     return [call.computed(result, [*parts, _through_exp(call, x.data)], FUNCTION, inner=1)]
 
 
@@ -233,12 +261,14 @@ def special(call: Call, results: list[Array]) -> list[Error]:
     moved = tracer.rounding(tracer.formats.work, tracer.source(call.name, result.size), FUNCTION)
     terms = {id(value): value for value in call.round_terms() if value.data.dtype.kind in "fc" and value.data.ndim}
     shaken = {
-        key: Value(data, Error(error.relative + moved.relative, error.absolute, error.sources or moved.sources))
+        key: Value(
+            data, replace(error, relative=error.relative + moved.relative, sources=error.sources or moved.sources)
+        )
         for key, (data, error) in terms.items()
     }
-    coarse, call.operands = call.coarse, [shaken.get(id(value), value) for value in call.operands]
+    call.operands = [shaken.get(id(value), value) for value in call.operands]
     parts = [*across(call, result), _beside_one(call, np.fmin(1.0, squared(result) * 2.0**24), FUNCTION)]
-    return [replace(call.computed(result, parts, SPECIAL), coarse=coarse), *[Error()] * (len(results) - 1)]
+    return [call.computed(result, parts, SPECIAL, inner=8), *[Error()] * (len(results) - 1)]
 
 
 def remainder(call: Call, results: list[Array]) -> list[Error]:

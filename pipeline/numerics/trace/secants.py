@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.core.dtypes import Array
 from pipeline.core.judges import SIGMAS
-from pipeline.numerics.trace.error import Error, Value, Variance, squared, tamed
+from pipeline.numerics.trace.error import SHARE, Error, Value, Variance, squared, tamed
 from pipeline.numerics.trace.tracer import Call
 
 SHAKES = 8
@@ -59,11 +59,12 @@ def shaken(call: Call, results: list[Array]) -> list[Error]:
     """For an operation that has no rule."""
     terms, formats = call.round_terms(), call.tracer.formats
     random = np.random.default_rng(0)
-    inside = (INSIDE * formats.work.roundoff) ** 2
+    narrow = call.tracer.narrow(call.coarse)
+    inside = SHARE * narrow.roundoff**2 if narrow else (INSIDE * formats.work.roundoff) ** 2
     sigmas = [np.sqrt(v.variance() + tamed(inside * squared(v.data), v.data)) for v in terms]
 
     def shake(data: Array, sigma: Array) -> Array:
-        if data.dtype.kind not in "fc" or not data.ndim:
+        if data.dtype.kind not in "fc":
             return data
         noise = random.standard_normal((2, *data.shape))
         return np.asarray(data + sigma * (noise[0] + 1j * noise[1] if data.dtype.kind == "c" else noise[0]))

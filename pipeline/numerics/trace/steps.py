@@ -12,8 +12,8 @@ from pipeline.numerics.trace.error import Error, Value, mixed, squared, tamed
 from pipeline.numerics.trace.tracer import Call, Tracer
 from pipeline.numerics.trace.widths import is_inexact, narrowed, widened
 
-# For an edge within so many standard deviations, the most chance of crossing it. The first lets one jump fit the bound.
-CHANCES = ((SIGMAS, 1 / SIGMAS**2), (2.0, 0.16), (1.0, 0.5))
+# For an edge within so many standard deviations, the chance of crossing it. The first lets one jump fit the bound.
+CHANCES = ((SIGMAS, 1 / SIGMAS**2), (2.0, 0.08), (1.0, 0.32))
 
 
 def stepped(tracer: Tracer, result: Array, ends: Callable[[float], tuple[Array, Array]], error: Error) -> Value:
@@ -33,12 +33,14 @@ def stepped(tracer: Tracer, result: Array, ends: Callable[[float], tuple[Array, 
 def step(call: Call, results: list[Array]) -> list[Error]:
     """It rises or falls with its first operand, and the other way with a second."""
     terms, result = call.round_terms(), results[0]
-    call.tracer.quantises |= call.name in ("round", "floor", "ceil", "trunc") and terms[0].data.dtype.kind == "f"
+    if call.name in ("round", "floor", "ceil", "trunc") and not terms[0].error.exact:
+        call.tracer.stepped = True
+        call.tracer.quantised_at = call.tracer.count if call.name == "round" else call.tracer.quantised_at
     source = call.tracer.source(call.name, result.size)
     state = Error(unrounded=source if result.dtype.kind != "b" else None, coarse=call.coarse)
     if call.name == "floor_divide" and result.dtype.kind == "f":  # of a quotient, which is rounded
         first = terms[0]
-        work = call.tracer.rounding(call.tracer.formats.work, source)
+        work = call.tracer.rounding(call.tracer.narrow(call.coarse) or call.tracer.formats.work, source)
         terms[0] = Value(first.data, Error(work.relative, first.variance(), first.error.sources or work.sources))
     if all(value.error.exact for value in terms) or any(value.data.dtype.kind == "c" for value in terms):
         return [state]
@@ -89,7 +91,9 @@ def _quantised(tracer: Tracer, value: Value, dtype: np.dtype[Any]) -> Value:
     def convert(data: Array) -> Array:
         return widened(narrowed(np.asarray(data), dtype))
 
-    tracer.quantises |= is_inexact(dtype) or not value.error.exact
+    tracer.stepped |= is_inexact(dtype) or not value.error.exact
+    if is_inexact(dtype) and not value.error.exact:
+        tracer.quantised_at = tracer.count
     result, coarse = convert(value.data), value.error.coarse
     if not is_inexact(dtype) and np.array_equal(result, value.data):  # whole numbers already, as after `round`
         return Value(result, value.error.sized(0.0, value.variance()))

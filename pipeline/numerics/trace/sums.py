@@ -1,5 +1,6 @@
 """Operations that add many terms: sums, scans, products of matrices, transforms."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +21,9 @@ from pipeline.numerics.trace.error import (
     is_array,
     is_zero,
     mixed,
+    repeats,
     sample,
+    shared,
     squared,
     tamed,
 )
@@ -28,15 +31,11 @@ from pipeline.numerics.trace.tracer import Call
 
 LONGEST_RUN = 2**17  # terms; a kernel splits a longer sum into tiles, which is more accurate
 TILE = 4096
+FEW_TAPS = 9  # of a convolution that a kernel may do as so many multiplications and additions
 LONGEST_DFT = 4096  # points of an axis that a kernel may transform by one matrix
 # Roundoffs of the sum that each addition may lose, always to the same side.
 TRUNCATING = 1 / 8  # in a matrix unit
 REPEATING = 1 / 2  # where the terms are equal
-
-
-def _repeats(data: Array) -> bool:
-    few = sample(data) if data.size else data
-    return data.size > 8 and len(set(few[few != 0].tolist())) <= np.count_nonzero(few) // 4
 
 
 def _cannot_round(call: Call, factors: Sequence[Value], count: float) -> bool:
@@ -65,10 +64,21 @@ def _accumulation(call: Call, result: Array, count: Variance, drift: Variance) -
 
 def _signed_sigma(value: Value, variance: Array) -> Array:
     """The errors if all were one relative error, as they are for equal terms or for terms with a common factor."""
-    sigma = np.sqrt(variance)
-    return np.asarray(
-        sigma * np.exp(1j * np.angle(value.data)) if value.data.dtype.kind == "c" else np.copysign(sigma, value.data)
-    )
+    sigma, data = np.sqrt(variance), value.data
+    return np.asarray(sigma * np.exp(1j * np.angle(data)) if data.dtype.kind == "c" else np.copysign(sigma, data))
+
+
+def _common(call: Call, value: Value) -> float:
+    """The share of the variance that does not average out in a sum."""
+    return 1.0 if repeats(value.data) else shared(value.error, value.data.size, call.tracer.calls)
+
+
+def _one_rounding(call: Call, result: Array, *, matrix: bool = False) -> list[Error]:
+    """The terms of a row may lie so close that they all round one way, and a sample of the whole may not show it."""
+    narrow = call.tracer.narrow(call.coarse, matrix=matrix)
+    if narrow is None or all(value.error.exact for value in call.terms) or result.dtype.kind not in "fc":
+        return []
+    return [Error(SHARE / 2 * narrow.roundoff**2, 0.0, {call.tracer.source(call.name, result.size): 1.0})]
 
 
 def total(call: Call, results: list[Array]) -> list[Error]:
@@ -77,23 +87,27 @@ def total(call: Call, results: list[Array]) -> list[Error]:
     mean = call.options.get("mean", False)
     if not result.size or not any(value.data.size for value in terms):
         return [Error()]
-    count = call.options.get("count")
-    if count is None:
-        count = terms[0].data.size / result.size if call.options.get("reduces") else call.on(_ones(terms))[0].real
+    count = terms[0].data.size / result.size if call.options.get("reduces") else call.on(_ones(terms))[0].real
     weight = 1 / count if mean else 1.0
-    parts = []
+    rounds = result.dtype.kind in "fc" and not all(_cannot_round(call, [value], np.max(count)) for value in terms)
+    parts, equal = _one_rounding(call, result), bool(repeats(terms[-1].data))
+    if rounds:
+        squares = call.on([squared(value.data) for value in terms])[0].real * weight
+        # By Cauchy and Schwarz, the two sides meet only for terms that the accumulator cannot tell apart.
+        apart = np.minimum(4 * count * call.tracer.formats.accumulator.roundoff, 0.03) ** 2 + 1e-13
+        equal = equal or squared(result) >= (1 - apart) * count * squares
+        wander, drift = _accumulation(call, result, np.maximum(count - 1, 0), REPEATING * equal if np.any(equal) else 0)
+        parts += [wander.sized(wander.relative, tamed(wander.relative * squares)), drift]
     if not all(value.error.exact for value in terms):
-        sources = mixed([value.error for value in terms], [1.0] * len(terms))
         variances = [value.full_variance() for value in terms]
-        together = call.on([_signed_sigma(*pair) for pair in zip(terms, variances, strict=True)])[0]
-        parts = [Error(0.0, np.fmax(call.on(variances)[0].real * weight, squared(together)), sources)]
-    if result.dtype.kind not in "fc" or all(_cannot_round(call, [value], np.max(count)) for value in terms):
-        return [call.computed(result, parts, roundings=4 * mean, inner=mean)]
-    squares = call.on([squared(value.data) for value in terms])[0].real * weight
-    equal = True if _repeats(terms[-1].data) else squared(result) >= 0.999 * count * squares
-    wander, drift = _accumulation(call, result, np.maximum(count - 1, 0), REPEATING * equal if np.any(equal) else 0.0)
-    parts += [wander.sized(wander.relative, tamed(wander.relative * squares)), drift]
-    return [replace(call.computed(result, parts, 2 + 2 * mean, inner=mean), role="mean")]
+        variance = call.on(variances)[0].real * weight
+        if np.any(common := np.maximum(equal, max(_common(call, value) for value in terms))):
+            together = call.on([_signed_sigma(*pair) for pair in zip(terms, variances, strict=True)])[0]
+            variance = np.fmax(variance, common * squared(together))
+        parts.append(Error(0.0, variance, mixed([value.error for value in terms], [1.0] * len(terms))))
+    error = call.computed(result, parts, 2 * rounds + 4 * mean, inner=mean)
+    positive = result.dtype.kind == "f" and all(value.data.min(initial=0) >= 0 for value in terms)
+    return [replace(error, role="mass" if positive else "sum")]
 
 
 def _ones(terms: Sequence[Value]) -> list[Array]:
@@ -110,10 +124,10 @@ def product(call: Call, results: list[Array]) -> list[Error]:
         apart = call.on([np.asarray(size * size + variance)])[0] - squared(result)
         together = (call.on([np.asarray(size + np.sqrt(variance))])[0] - np.abs(result)) ** 2
         parts = [
-            Error(0.0, tamed(together if _repeats(size) or not call.coarse else apart.clip(0)), value.error.sources)
+            Error(0.0, tamed(together if repeats(size) or not call.coarse else apart.clip(0)), value.error.sources)
         ]
     if result.dtype.kind in "fc":
-        parts += _accumulation(call, result, count, 1.0 * _repeats(value.data))
+        parts += _accumulation(call, result, count, 1.0 * bool(repeats(value.data)))
     return [call.computed(result, parts)]
 
 
@@ -126,30 +140,42 @@ def contract(call: Call, results: list[Array]) -> list[Error]:
     own: list[Error] = []
     if result.dtype.kind in "fc" and not _cannot_round(call, terms, count):
         drift = TRUNCATING if call.tracer.formats.accumulator is FLOAT32 else 0.0
-        own += _accumulation(call, result, count, REPEATING if all(_repeats(v.data) for v in terms) else drift)
+        own += _accumulation(call, result, count, REPEATING if all(repeats(v.data) for v in terms) else drift)
         if call.tracer.formats.hf32 and not call.coarse:
             own.append(Error((HF32_ERROR / 4) ** 2, 0.0, {Source("hf32", call.tracer.line, 0): 1.0}))
+    if (narrow := call.tracer.narrow(call.coarse)) and call.name.startswith(("conv", "corr")) and count <= FEW_TAPS:
+        own.append(
+            Error(SHARE * narrow.roundoff**2 * count / 2, 0.0, {call.tracer.source(call.name, result.size): 1.0})
+        )
     # A relative error that is the same for all terms may be charged to any operand: one run then serves them all.
     simple = [value.error.uniform and value.error.absolute < 1e-60 for value in terms]
     first = simple.index(False) if False in simple else 0
-    shared = [Error(v.error.relative, 0.0, v.error.sources) for at, v in enumerate(terms) if simple[at] and at != first]
+    others_errors = [
+        Error(v.error.relative, 0.0, v.error.sources) for at, v in enumerate(terms) if simple[at] and at != first
+    ]
     squares = [squared(value.data) for value in terms]
-    parts = list(own)
+    parts = [*own, *_one_rounding(call, result, matrix=True)]
     for place, (data, error) in enumerate(terms):
         if place == first:
-            error = combined(data, [error, *shared, *own])
+            error = combined(data, [error, *others_errors, *own])
         if error.exact or (simple[place] and place != first):
             continue
         others = [*squares[:place], *squares[place + 1 :]]
         variance = tamed(expanded(error.relative * squares[place] + error.absolute, data.shape), data)
         apart = call.on([*others[:place], variance, *others[place:]])[0].real
-        if simple[place]:
-            together = sum(value.error.relative for value in terms) * squared(result)
-        else:
+        if not simple[place] and (common := _common(call, terms[place])):
             sigma = _signed_sigma(terms[place], variance)
-            together = squared(call.on(_alike([sigma if at == place else v.data for at, v in enumerate(terms)]))[0])
-        parts.append(Error(0.0, np.fmax(apart, together), error.sources))
-    return [call.computed(result, parts, roundings=2 * bool(own or parts), inner=len(terms) - 2)]
+            together = call.on(_alike([sigma if at == place else v.data for at, v in enumerate(terms)]))[0]
+            apart = np.fmax(apart, common * squared(together))
+        parts.append(Error(0.0, apart, error.sources))
+    for value in itertools.compress(terms, simple):
+        if not value.error.exact:
+            parts.append(Error(_common(call, value) * value.error.relative, 0.0, value.error.sources))
+    error = call.computed(result, parts, roundings=2 * bool(parts), inner=len(terms) - 2)
+    narrow = call.tracer.narrow(call.coarse, matrix=True)
+    if narrow and own and all(value.error.exact for value in terms):
+        error = replace(error, prescaled=1 + 1.5 * SHARE * narrow.roundoff**2 / sum(each.relative for each in own))
+    return [error]
 
 
 def _alike(arrays: list[Array]) -> list[Array]:
@@ -179,6 +205,8 @@ def weighted(call: Call, results: list[Array]) -> list[Error]:
     (value,), result = call.round_terms(), results[0]
     count = max(call.options.get("count", 0), value.data.size / max(result.size, 1), 16)
     rate = _accumulation(call, result, count, 0.0)[0]
+    if (narrow := call.tracer.narrow(call.coarse)) and "count" in call.options:  # the weights are rounded too
+        rate = rate.sized(rate.relative + 2 * SHARE * narrow.roundoff**2, 0.0)
     variance = expanded(value.variance() + rate.relative * squared(value.data), value.data.shape)
     spread = call.on([np.sqrt(tamed(variance))])[0]
     sources = mixed([value.error, rate], [1.0, 1e-3])

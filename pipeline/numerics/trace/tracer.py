@@ -17,7 +17,7 @@ from pipeline.core.dtypes import FLOAT16, Array, DType
 from pipeline.numerics.arithmetic import Formats
 from pipeline.numerics.choices.observer import Observer
 from pipeline.numerics.probing import CEILING
-from pipeline.numerics.trace.error import SHARE, Error, Source, Value, combined
+from pipeline.numerics.trace.error import SHARE, Error, Source, Value, combined, repeats
 from pipeline.numerics.trace.memory import Lost, Memory, layout_of, root_of
 from pipeline.numerics.trace.widths import fits, is_inexact, narrowed, widened
 
@@ -45,17 +45,19 @@ class Tracer:
         self.line = ""  # the user's, that is being run
         self.widen_below = 0  # bits: narrower integer arithmetic that would wrap is done in int64
         self.wrapped = 64  # the bits of the narrowest that did wrap
-        self.quantises = False  # a computed value was rounded to an integer or to an 8-bit float
+        self.stepped = False  # a computed value was cut to an integer or to an 8-bit float
+        self.quantised_at = 0  # the last call that rounded one to the nearest
+        self.fused_until = -1  # the last call that works in float32 in spite of the precision
         self.ceiling = CEILING.get()
         self.scalars = False  # NumPy can make a scalar of its own from one of ours, and not tell
         # Numbers that came from outside the trace. If they are `suspect`, they may have been made from the inputs.
         self.foreign, self.suspect = xxhash.xxh3_64(), ""
-        self._count = self._numbers = 0
+        self.count = self._numbers = 0
 
     def begin(self) -> None:
         """At each call that the reference makes."""
-        self._count += 1
-        if self._count > MOST_CALLS:
+        self.count += 1
+        if self.count > MOST_CALLS:
             raise Lost(f"it makes more than {MOST_CALLS:,} calls")
         frame: Any = sys._getframe(2)
         while frame and is_library(frame.f_code.co_filename):
@@ -111,7 +113,7 @@ class Tracer:
 
     def narrow(self, coarse: bool, *, matrix: bool = False) -> DType | None:
         """The 16-bit type that a value may be rounded to here."""
-        precision = self.formats.precision
+        precision = "fused" if self.count <= self.fused_until else self.formats.precision
         return self.formats.narrow if coarse and (precision == "eager" or (matrix and precision == "fused")) else None
 
     def used(self, value: Value, coarse: bool, *, matrix: bool = False) -> Value:
@@ -128,7 +130,13 @@ class Tracer:
                 return value
         if dtype is None:
             return value
-        return Value(data, combined(data, [error, self.rounding(dtype, error.unrounded)], error))
+        source = error.unrounded
+        if few := repeats(data, dtype.roundoff):  # equal values round alike
+            source = source._replace(size=few)
+        rounding = self.rounding(dtype, source)
+        if matrix:  # a kernel may have scaled it down first, and so nearer to underflow
+            rounding = rounding.sized(rounding.relative, 16 * rounding.absolute)
+        return Value(data, combined(data, [error, rounding], error))
 
 
 @dataclass
@@ -175,5 +183,5 @@ class Call:
         if result.dtype.kind in "fc":
             own = [tracer.rounding(tracer.formats.work, source, roundings)] if roundings else []
             if inner and (narrow := tracer.narrow(coarse)):
-                own = [tracer.rounding(narrow, source, inner)]
+                own.append(tracer.rounding(narrow, source, inner))
         return combined(result, [*parts, *own], Error(unrounded=source, coarse=coarse))

@@ -24,7 +24,7 @@ _NEAREST = " ".join(
     f"upsample_nearest{n} _upsample_nearest_exact{n} reflection_pad{n} replication_pad{n}" for n in _SIZES
 )
 _LINEAR = "upsample_linear1d upsample_bilinear2d upsample_trilinear3d avg_pool2d avg_pool3d _adaptive_avg_pool2d"
-_LINEAR += " _adaptive_avg_pool3d"
+_LINEAR += " _adaptive_avg_pool3d _upsample_bilinear2d_aa"
 _NAMES: dict[Rule, str] = {
     moves.move: "clone cat stack index _unsafe_index index_select gather take flip roll rot90 repeat tril triu where"
     " masked_fill masked_select masked_scatter index_fill embedding im2col constant_pad_nd diag_embed block_diag"
@@ -93,8 +93,8 @@ def primitive(tracer: Tracer, name: str, operation: Any, args: Any, kwargs: Any)
         options = {"count": lambda y: args[0].shape[-1] if name != "convolution" else args[1].numel() / y.shape[1]}
     elif rule is sums.transform:
         options = {"axes": args[1]}
-    elif name.startswith("upsample") and rule is sums.weighted:  # the weights come from float32 coordinates
-        options = {"count": 16 * max(*args[0].shape[2:], *args[1]) ** 2}
+    elif "upsample" in name and rule is sums.weighted:  # the weights come from float32 coordinates
+        options = {"count": 16 * max(*args[0].shape[2:], *(args[1] or ())) ** 2}
     elif rule is moves.mirror and name.startswith("_"):
         options = {"function": torch.neg if name == "_neg_view" else torch.conj_physical}
     return call(tracer, rule, name, operation, args, kwargs, **options)
