@@ -11,7 +11,6 @@ import pipeline
 from pipeline.cli import exec as exec_command
 from pipeline.cli import options
 from pipeline.cli.streams import say
-from pipeline.report.checkup import lines
 
 
 def _new_file() -> Path:
@@ -37,6 +36,8 @@ def command(**settings: Any) -> None:
 
     Exit status: 0 all that this chip supports works, 1 some of it does not, 2 there is no device to try it on.
     """
+    from pipeline.report.checkup import lines
+
     checkup = pipeline.doctor(**settings)
     say(lines(checkup))
     sys.exit(0 if checkup.healthy else 1 if checkup.cases or checkup.trials else 2)

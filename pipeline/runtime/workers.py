@@ -61,12 +61,18 @@ class WorkerFailure(Exception):
 class Worker:
     """One spawned process, started on the first call and again after a crash or timeout. One call at a time.
 
-    `env` adds to our environment. After each call, `log` is the end of its output, `noticed` is the first match of
-    `watch` anywhere in that output, and `pid` is the process that ran it.
+    `env` adds to our environment, and `modules` are imported at the start. After each call, `log` is the end of its
+    output, `noticed` is the first match of `watch` anywhere in that output, and `pid` is the process that ran it.
     """
 
-    def __init__(self, env: Mapping[str, str] | None = None, *, watch: re.Pattern[bytes] | None = None) -> None:
-        self._env, self._watch = dict(env or {}), watch
+    def __init__(
+        self,
+        env: Mapping[str, str] | None = None,
+        *,
+        watch: re.Pattern[bytes] | None = None,
+        modules: Sequence[str] = (),
+    ) -> None:
+        self._env, self._watch, self._modules = dict(env or {}), watch, modules
         self._child: _Child | None = None
         self._killed = False
         self._tail = b""
@@ -85,15 +91,32 @@ class Worker:
 
     def call(self, function: Callable[..., Result], *args: Any, timeout: float | None) -> Result:
         """Run a module-level function in the process and return its result, or raise `WorkerFailure`."""
+        self.send(function, *args, timeout=timeout)
+        result: Result = self.receive(timeout)
+        return result
+
+    def send(self, function: Callable[..., Any], *args: Any, timeout: float | None) -> None:
+        """The first half of `call`. The caller may do other work until it calls `receive`."""
         self._tail, self.noticed = b"", ""
         request = _pack((function, args))
         if self._child is None:
-            self._child = _adopted(self._env) or _Child(self._env)
+            self._child = _adopted(self._env) or _Child(self._env, self._modules)
             self._child.keep = self._keep
             self.pid = self._child.process.pid
-            self._ask(_pack((callable, (function,))), _START_SECONDS)
-        result: Result = self._ask(request, timeout)
-        return result
+            self._exchange(self._child.send, _pack((callable, (function,))), _START_SECONDS)
+            self.receive(_START_SECONDS)
+        self._exchange(self._child.send, request, timeout)
+
+    def receive(self, timeout: float | None) -> Any:
+        assert self._child
+        reply = self._exchange(self._child.receive, timeout)
+        try:
+            returned, value = pickle.loads(reply[0], buffers=reply[1:])
+        except Exception as error:
+            returned, value = False, f"its result cannot be read: {describe(error)}"
+        if not returned:
+            raise WorkerFailure(value, self.log)
+        return value
 
     def stop(self, *, gently: bool = False) -> None:
         """End the process and its children; the next call starts afresh. `gently` lets exit handlers run first."""
@@ -107,24 +130,17 @@ class Worker:
         if child := self._child:
             child.kill()
 
-    def _ask(self, request: list[memoryview], timeout: float | None) -> Any:
+    def _exchange(self, step: Callable[..., Result], *args: Any) -> Result:
         assert self._child
         try:
             if self._killed:
                 self._child.kill()
-            reply = self._child.exchange(request, timeout)
+            return step(*args)
         except BaseException as error:
             self.stop()
             if isinstance(error, WorkerFailure):
                 error.log = self.log
             raise
-        try:
-            returned, value = pickle.loads(reply[0], buffers=reply[1:])
-        except Exception as error:
-            returned, value = False, f"its result cannot be read: {describe(error)}"
-        if not returned:
-            raise WorkerFailure(value, self.log)
-        return value
 
     def _keep(self, output: bytes) -> None:
         output = self._tail + output
@@ -198,24 +214,16 @@ class _Child:
         self._events = select.poll()
         self._events.register(self._output, select.POLLIN)
 
-    def exchange(self, request: list[memoryview], timeout: float | None) -> list[Any]:
-        def waiting_for(event: int) -> Callable[[], None]:
-            return partial(self._wait, event, time.monotonic() + (math.inf if timeout is None else timeout))
+    def send(self, request: list[memoryview], timeout: float | None) -> None:
+        with self._explaining(timeout):
+            _send(self._socket, request, self._waiting_for(select.POLLOUT, timeout))
 
-        try:
-            _send(self._socket, request, waiting_for(select.POLLOUT))
-            while not (reply := _receive(self._socket, waiting_for(select.POLLIN))):
+    def receive(self, timeout: float | None) -> list[Any]:
+        with self._explaining(timeout):
+            while not (reply := _receive(self._socket, self._waiting_for(select.POLLIN, timeout))):
                 pass  # an empty message is `restart_timeout`
-            return reply
-        except TimeoutError:
-            self.process.send_signal(signal.SIGUSR1)  # prints where it hangs, and ends it
-            self._await_exit(1)
-            raise WorkerFailure(f"timed out after {timeout:g} s") from None
-        except (EOFError, ConnectionError):
-            self._await_exit(_EXIT_SECONDS)
-            raise WorkerFailure(_cause_of_death(self.process.returncode)) from None
-        finally:
-            self._drain()
+        self._drain()
+        return reply
 
     def kill(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -232,6 +240,24 @@ class _Child:
             self._watchdog.communicate()
             self._await_exit(_EXIT_SECONDS)  # a process stuck in a driver outlasts even SIGKILL
             self._output.close()
+
+    @contextmanager
+    def _explaining(self, timeout: float | None) -> Iterator[None]:
+        try:
+            yield
+            return
+        except TimeoutError:
+            self.process.send_signal(signal.SIGUSR1)  # prints where it hangs, and ends it
+            self._await_exit(1)
+            cause = f"timed out after {timeout:g} s"
+        except (EOFError, ConnectionError):
+            self._await_exit(_EXIT_SECONDS)
+            cause = _cause_of_death(self.process.returncode)
+        self._drain()
+        raise WorkerFailure(cause) from None
+
+    def _waiting_for(self, event: int, timeout: float | None) -> Callable[[], None]:
+        return partial(self._wait, event, time.monotonic() + (math.inf if timeout is None else timeout))
 
     def _wait(self, event: int, deadline: float) -> None:
         """Return soon after the socket is ready. Its end does not tell of a death, since a child may hold it open."""

@@ -104,12 +104,15 @@ class _Remote:
         identity: Identity = self._call("open")
         return identity
 
-    def run(self, job: Job) -> Outcome:
+    def start(self, job: Job) -> None:
+        self._job = structs.replace(job, inputs={}, earlier_inputs={})
+        self._actor.call.remote("start", job)
+
+    def finish(self) -> Outcome:
         with suppress(GoldenError):
-            if not self.lost:
-                outcome: Outcome = self._call("run", job)
-                return outcome
-        return job.unattempted(self.lost)
+            outcome: Outcome = self._call("finish")
+            return outcome
+        return self._job.unattempted(self.lost)
 
     def recover(self) -> None:
         with suppress(GoldenError):

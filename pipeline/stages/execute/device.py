@@ -15,6 +15,7 @@ from pipeline.stages.execute import cann, worker
 from pipeline.stages.execute.in_process import InProcess
 from pipeline.stages.execute.messages import Environment, Identity, Job, Labels, Setup
 
+MODULES = ("pipeline.stages.execute.worker.session",)
 _START_SECONDS = 300  # importing torch_npu from a cold network disk
 _PROBE_SECONDS = 120
 _LOAD_SECONDS = 30  # the least that importing the user's code gets, however short --timeout is
@@ -35,7 +36,7 @@ def environment(setup: Setup) -> dict[str, str]:
 
 
 class Device:
-    """`open`, `run` one job at a time, `close`. If a run leaves it not `ready`, the next one will `recover` first."""
+    """`open`; `start` and `finish` one job at a time, and `recover` if that leaves it not `ready`; `close`."""
 
     def __init__(self, setup: Setup, index: int) -> None:
         self.index = index
@@ -51,7 +52,8 @@ class Device:
         if self._ascend and setup.in_process:
             os.environ.update(cann.environment(setup.opp))
         self._environment: Environment = {**os.environ, **dict.fromkeys([*ours, *_CHOOSE_THE_CARD])}
-        self._worker = InProcess(watch) if setup.in_process else Worker(ours, watch=watch)
+        self._worker = InProcess(watch) if setup.in_process else Worker(ours, watch=watch, modules=MODULES)
+        self._early: Outcome | None = None  # if the worker died before it had the job
         self._last = ""  # the case that this process launched last
         self._loaded: dict[str, str] = {}  # and what it had loaded by then
 
@@ -74,13 +76,18 @@ class Device:
         self._identity, self.ready = identity, True
         return identity
 
-    def run(self, job: Job) -> Outcome:
-        if not self.ready and not self.lost:
-            self.recover()
-        if self.lost:
-            return job.unattempted(self.lost)
+    def start(self, job: Job) -> None:
+        """Hand the job over. We keep none of its tensors."""
+        self._job, self._early = structs.replace(job, inputs={}, earlier_inputs={}), None
         try:
-            outcome = self._worker.call(worker.run, job, timeout=self._setup.timeout)
+            self._worker.send(worker.run, job, timeout=self._setup.timeout)
+        except WorkerFailure as failure:
+            self._early = self._failed(job, str(failure))
+
+    def finish(self) -> Outcome:
+        job = self._job
+        try:
+            outcome: Outcome = self._early or self._worker.receive(self._setup.timeout)
         except WorkerFailure as failure:
             outcome = self._failed(job, str(failure))
         if self._worker.noticed:

@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from tempfile import NamedTemporaryFile
 from typing import Any
 
@@ -19,14 +20,23 @@ class InProcess:
 
     def __init__(self, watch: re.Pattern[bytes] | None) -> None:
         self._watch = watch
+        self._calls: list[Callable[[], Any]] = []
         self.log = self.noticed = ""
         self.pid = os.getpid()
 
     def call(self, function: Callable[..., Result], *args: Any, timeout: float | None) -> Result:
+        self.send(function, *args, timeout=timeout)
+        result: Result = self.receive(timeout)
+        return result
+
+    def send(self, function: Callable[..., Any], *args: Any, timeout: float | None) -> None:
+        self._calls.append(partial(function, *args))
+
+    def receive(self, timeout: float | None) -> Any:
         self.log = self.noticed = ""
         try:
             with self._watching(self._watch) if self._watch else nullcontext():
-                return function(*args)
+                return self._calls.pop()()
         except (Exception, SystemExit) as error:
             if not isinstance(error, GoldenError):
                 self.log = traceback.format_exc()

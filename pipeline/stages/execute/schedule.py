@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from queue import SimpleQueue
 from typing import Literal, Protocol
 
 from msgspec import structs
@@ -27,7 +26,8 @@ class Runner(Protocol):
     lost: str
 
     def open(self) -> Identity: ...
-    def run(self, job: Job) -> Outcome: ...
+    def start(self, job: Job) -> None: ...
+    def finish(self) -> Outcome: ...
     def recover(self) -> None: ...
     def kill(self) -> None: ...
 
@@ -60,10 +60,11 @@ class Pool:
 
     def run(self, cases: Sequence[GoldenCase], store: Callable[[Outcome], None]) -> None:
         """Launch the cases in order. `store` is called from several threads."""
-        usable = [device for device in self._devices if device.ready]
-        dispatch = _Dispatch(cases, usable, store, self._stopping)
-        # Beyond one lane per device, one reads the next case and one writes the last.
-        self._together([dispatch.lane] * (1 if self._setup.in_process else len(usable) + 2))
+        dispatch = _Dispatch(cases, store, self._stopping)
+        while dispatch.waiting and (usable := [device for device in self._devices if not device.lost]):
+            self._together([partial(dispatch.lane, device) for device in usable])
+        for case in dispatch.waiting:
+            store(Job.load(case).unattempted(self.problems[-1]))
 
     def _together(self, tasks: Sequence[Callable[[], None]]) -> None:
         if len(tasks) == 1:  # debuggers want the main thread
@@ -78,62 +79,57 @@ class Pool:
 
 
 class _Dispatch:
-    """Each lane, in a thread of its own, reads a case, waits for a device, runs the case and stores its outcome."""
+    """One lane per device. While its device runs a case, a lane stores the last outcome and reads the next case."""
 
     def __init__(
-        self,
-        cases: Sequence[GoldenCase],
-        usable: list[Runner],
-        store: Callable[[Outcome], None],
-        stopping: threading.Event,
+        self, cases: Sequence[GoldenCase], store: Callable[[Outcome], None], stopping: threading.Event
     ) -> None:
-        self._waiting, self._usable, self._store, self._stopping = deque(cases), usable, store, stopping
+        self.waiting, self._store, self._stopping = deque(cases), store, stopping
         self._moved: dict[str, str] = {}  # by case: why its first device was lost under it
-        self._reading, self._leaving = threading.Lock(), threading.Lock()
-        self._free: SimpleQueue[Runner] = SimpleQueue()
-        for device in usable:
-            self._free.put(device)
+        self._read: list[Job] = []  # the first waiting case, once it has been read
+        self._reading = threading.Lock()
 
-    def lane(self) -> None:
-        while self._next_case():
-            pass
+    def lane(self, device: Runner) -> None:
+        unstored: list[Outcome] = []
+        while self.waiting and not device.lost and not self._stopping.is_set():
+            if not device.ready:  # before it takes a case that another device could run
+                self._flush(unstored)
+                device.recover()
+            elif case := self._start(device):
+                self._flush(unstored)
+                with self._reading:
+                    self._read_ahead()
+                unstored += self._settled(case, device.finish(), device)
+        self._flush(unstored)
 
-    def _next_case(self) -> bool:
+    def _start(self, device: Runner) -> GoldenCase | None:
         with self._reading:
-            if not self._waiting or self._stopping.is_set():
-                return False
-            job, device = Job.load(self._waiting[0]), self._free.get()
-            case = self._waiting.popleft()
-        with ExitStack() as held:
-            held.callback(self._release, device)
-            outcome = device.run(job)
-            del job
-            if self._stopping.is_set():  # what we killed did not crash
-                return False
-            if not (recovering := not device.ready and not device.lost):
-                held.close()
-            self._settle(case, outcome, device.lost)
-            if recovering and self._waiting:
-                device.recover()  # before it takes a case that another device could run
-        return True
+            self._read_ahead()
+            if not self._read:
+                return None
+            case, job = self.waiting.popleft(), self._read.pop()
+        device.start(job)
+        return case
 
-    def _settle(self, case: GoldenCase, outcome: Outcome, lost: str) -> None:
+    def _read_ahead(self) -> None:
+        if self.waiting and not self._read:
+            self._read.append(Job.load(self.waiting[0]))
+
+    def _flush(self, unstored: list[Outcome]) -> None:
+        while unstored:
+            self._store(unstored.pop())
+
+    def _settled(self, case: GoldenCase, outcome: Outcome, device: Runner) -> list[Outcome]:
         """A case whose device vanished gets another, but only once: its kernel may be what takes them down."""
+        if self._stopping.is_set():  # what we killed did not crash
+            return []
         if case.id in self._moved:
-            note = f"moved to another device: {self._moved[case.id]}\n"
-            self._store(structs.replace(outcome, log=note + outcome.log))
-        elif outcome.cause == "not_run" and any(not device.lost for device in self._usable[:]):
-            self._moved[case.id] = lost
-            self._waiting.append(case)
-        else:
-            self._store(outcome)
-
-    def _release(self, device: Runner) -> None:
-        with self._leaving:
-            if device.lost and len(self._usable) > 1:
-                self._usable.remove(device)
-            else:  # the last one stays, lost or not, to answer for the remaining cases
-                self._free.put(device)
+            return [structs.replace(outcome, log=f"moved to another device: {self._moved[case.id]}\n{outcome.log}")]
+        if outcome.cause == "not_run":
+            self._moved[case.id] = device.lost
+            self.waiting.append(case)
+            return []
+        return [outcome]
 
 
 @contextmanager

@@ -16,8 +16,12 @@ class Card:
     def open(self):
         return Identity(chip="a2", versions={}, source_digest="", code_digest="")
 
-    def run(self, job):
-        if self.lost or self._deadly(job.id):
+    def start(self, job):
+        self._job, self._dies = job, self._deadly(job.id)
+
+    def finish(self):
+        job = self._job
+        if self._dies:
             self.ready, self.lost = False, "went away"
             return job.unattempted(self.lost)
         return job.outcome("ran")

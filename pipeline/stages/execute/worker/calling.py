@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -39,11 +39,10 @@ class Kernel:
 
 def by_keyword(function: Callable[..., Any], job: Job) -> Kernel:
     """The function gets the inputs, params and outputs that it names. `**kwargs` gets all inputs and params."""
-    parameters = inspect.signature(function).parameters.values()
-    named = {item.name: item for item in parameters if item.kind not in (item.VAR_POSITIONAL, item.VAR_KEYWORD)}
-    takes_all = any(item.kind is item.VAR_KEYWORD for item in parameters)
+    plain, bound = (function.__func__, 1) if inspect.ismethod(function) else (function, 0)
+    named, required, takes_all = (_known_signature if inspect.isfunction(plain) else _signature)(plain, bound)
     offered = [*job.inputs, *job.params, *map(argument_of, job.outputs)]
-    if absent := [name for name, item in named.items() if item.default is item.empty and name not in offered]:
+    if absent := [name for name in required if name not in offered]:
         raise GoldenError(f"the kernel needs an argument that this case lacks: {unknown('name', absent[0], offered)}")
     params = pickle.dumps(dict(job.params))  # each launch gets its own, since a kernel may change a list
 
@@ -57,6 +56,17 @@ def by_keyword(function: Callable[..., Any], job: Job) -> Kernel:
             yield partial(function, **(arguments | buffers))
 
     return Kernel(bind=bind, names=named, code=function)
+
+
+def _signature(function: Callable[..., Any], bound: int = 0) -> tuple[list[str], list[str], bool]:
+    """The names that a function takes after the `bound` ones, those without a default, and whether it takes any."""
+    parameters = inspect.signature(partial(function, *[None] * bound)).parameters.values()
+    named = [item for item in parameters if item.kind not in (item.VAR_POSITIONAL, item.VAR_KEYWORD)]
+    required = [item.name for item in named if item.default is item.empty]
+    return [item.name for item in named], required, any(item.kind is item.VAR_KEYWORD for item in parameters)
+
+
+_known_signature = lru_cache(maxsize=64)(_signature)
 
 
 def argument_of(flat_name: str) -> str:
