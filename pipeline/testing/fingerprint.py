@@ -59,7 +59,7 @@ def _code(value: Any, *, abroad: bool = False) -> set[str]:
         if (file := space.get("__file__") or "", name) in seen:
             continue
         seen.add((file, name))
-        for definition in _definitions(file).get(name, ()):
+        for definition in _definitions(tuple(linecache.getlines(file))).get(name, ()):
             found.add(definition)
             waiting += [(space, used) for used in definition[1]]
         other = space.get(name) if abroad else None
@@ -71,9 +71,9 @@ def _code(value: Any, *, abroad: bool = False) -> set[str]:
 
 
 @cache
-def _definitions(file: str) -> dict[str, list[Definition]]:
+def _definitions(lines: tuple[str, ...]) -> dict[str, list[Definition]]:
     """Functions, methods and assignments, by their bare names."""
-    lines, found = linecache.getlines(file), defaultdict(list)
+    found = defaultdict(list)
     statements = ast.parse("".join(lines)).body
     for node in statements:  # grows on the way
         if isinstance(node, ast.ClassDef):

@@ -1,7 +1,7 @@
 """What a call of `check` does: all three stages at once, or the one that pytest was told to do."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from msgspec import structs
@@ -65,7 +65,7 @@ class Generating(Together):
 
 
 class Executing(Generating):
-    def __init__(self, keep: Keep, goldens: dict[str, GoldenCase]) -> None:
+    def __init__(self, keep: Keep, goldens: Mapping[str, GoldenCase]) -> None:
         super().__init__(keep)
         self._stored: dict[str, list[GoldenCase]] = defaultdict(list)
         for case in goldens.values():

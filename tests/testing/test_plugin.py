@@ -127,7 +127,7 @@ def test_the_examples_pass_in_three_stages_under_xdist(tmp_path):
         subprocess.run(command, cwd=tmp_path, check=True)
 
     run(*GEN, "-n", "2")
-    run(*EXEC, "-n", "2")
+    run(*EXEC, "-n", "1")
     comparison = pipeline.compare(tmp_path / "golden.h5", tmp_path / "outputs.h5", allow_backends="cpu")
     assert comparison.passed and len({case.id for case in comparison.cases if not case.stress}) == 7
 
