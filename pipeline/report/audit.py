@@ -11,11 +11,7 @@ def render_audit(audits: Sequence[CaseAudit]) -> str:
     lines = []
     for audit in audits:
         lines += _section(f"{audit.id} ({audit.op})", _weaknesses(audit))
-    by_operator: dict[str, list[CaseAudit]] = {}
-    for audit in audits:
-        by_operator.setdefault(audit.op, []).append(audit)
-    for op, its_audits in by_operator.items():
-        lines += _section(f"To test {op} harder", _advice(its_audits))
+    lines += _section("To test harder", _advice(audits))
     caught, missed = sum(len(audit.caught) for audit in audits), sum(len(audit.missed) for audit in audits)
     sound = sum(audit.sound for audit in audits)
     summary = (
@@ -31,19 +27,22 @@ def _section(title: str, items: Iterator[str]) -> list[str]:
 
 
 def _advice(audits: Sequence[CaseAudit]) -> Iterator[str]:
-    gaps, loose = audits[0].gaps, [audit for audit in audits if audit.stricter]
-    if loose:
-        faults = dict.fromkeys(fault for audit in loose for fault in audit.stricter)
+    if loose := [audit for audit in audits if audit.stricter]:
+        faults = dict.fromkeys(fault.rpartition(": ")[2] for audit in loose for fault in audit.stricter)
         yield (
-            f"if the kernel works in float32, a stricter `precision` (fused or once) would probably catch more in "
+            f"If the kernel works in float32, a stricter `precision` (fused or once) would probably catch more in "
             f"{listed([audit.id for audit in loose])}: {'; '.join(faults)}"
         )
-    if gaps.shapes:
-        yield f"no case has {'; '.join(gaps.shapes)} (see `explore`)"
-    if gaps.stress:
-        yield f"no case has the stress {', '.join(gaps.stress)} (see `--stress`)"
-    if gaps.huge:
-        yield "no tensor reaches 2^31 elements, so 32-bit offsets would pass (see `stress: [huge]`)"
+    operators = {audit.op: audit.gaps for audit in audits}
+    lacking: dict[str, list[str]] = {}
+    for op, gaps in operators.items():
+        said = [f"No case has {shape}" for shape in gaps.shapes]
+        said += [f"No case has the stress {', '.join(gaps.stress)}"] * bool(gaps.stress)
+        said += ["No tensor reaches 2^31 elements, where 32-bit offsets fail (see `stress: [huge]`)"] * gaps.huge
+        for text in said:
+            lacking.setdefault(text, []).append(op)
+    for text, ops in sorted(lacking.items()):
+        yield f"{text}: {'all operators' if len(ops) == len(operators) > 1 else ', '.join(ops)}"
 
 
 def _weaknesses(audit: CaseAudit) -> Iterator[str]:

@@ -61,7 +61,6 @@ def audit_case(judge: Judge) -> CaseAudit:
 
     right = {name: stored(out, right_values(out.expected)) for name, out in case.outputs.items() if out.expected}
     filled = [each for each in judges(judge.launch(right)) if each.name in right and right[each.name].size]
-
     rounding = {f"{name}: {fault}" for name in right for fault in ROUNDING_FAULTS}
 
     def wrong_results() -> Iterator[tuple[str, Outputs]]:
@@ -86,10 +85,13 @@ def audit_case(judge: Judge) -> CaseAudit:
             ignores_scores = bool(blind) and judge.accepts(right | blind)
     except (NoBaseline, HookError) as error:
         return CaseAudit(id=case.id, op=case.op, error=str(error))
+    caught = [fault for fault, passes in passing.items() if not passes]
+    if case.stress or case.same_bits_as:  # it is there for one kind of bug, and its own case answers for the rest
+        return CaseAudit(id=case.id, op=case.op, caught=caught)
     return CaseAudit(
         id=case.id,
         op=case.op,
-        caught=[fault for fault, passes in passing.items() if not passes],
+        caught=caught,
         # Coarser rounding is no fault where the case's precision allows it.
         missed=[fault for fault, passes in passing.items() if passes and not (fault in stricter and fault in rounding)],
         stricter=stricter,

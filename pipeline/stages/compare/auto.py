@@ -10,6 +10,7 @@ from pipeline.stages.compare.block import Block
 from pipeline.stages.compare.standards import Standard
 from pipeline.stages.compare.tally import Tally
 
+_UNBOUNDED = 1e37  # from here on, a limit says only that the trace could not bound the error
 _NOISE = 2  # the RMS of error over standard deviation that a large output may have
 _SHARED_SIGMAS = 5  # fewer than `SIGMAS`, which has to hold for billions of elements: this is one test per output
 
@@ -86,6 +87,8 @@ class Traced(Auto):
         else:
             np.multiply(block.magnitude, 10 * self._ulps * block.dtype.roundoff, out=scale)
         np.fmax(scale, limit, out=scale)
+        if scale.max() >= _UNBOUNDED:
+            tally.unjudged += int(np.count_nonzero((limit >= _UNBOUNDED) & (limit > block.magnitude)))
         # Rounding to a subnormal is biased by far more than a roundoff, so those say nothing of the slope.
         tiny = 2.0**block.dtype.real.min_exponent
         faint = np.flatnonzero(block.magnitude < tiny)

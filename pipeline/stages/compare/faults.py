@@ -38,6 +38,8 @@ def value_faults(output: Output, before: Tensor | None) -> Iterator[tuple[str, V
         yield "overwritten accumulator", lambda start, stop: right(start, stop) - right_values(before)(start, stop)
     if dtype.kind == "int":
         yield "off by one", everywhere(lambda values: values ^ 1)
+    if dtype.kind == "int" and dtype.bits <= 8:  # as if quantised: half of the values had been rounded away from 0
+        yield _TRUNCATING, everywhere(lambda values: values - np.sign(values) * (values & 1))
     if dtype.kind == "complex":
         yield "missing conjugate", everywhere(np.conjugate)
     if not dtype.inexact:

@@ -80,7 +80,8 @@ class Scan:
 
     def _merged(self, tallies: list[Tally]) -> Tally:
         tally = reduce(Tally.merge, tallies) if tallies else Tally()
-        tally.unjudged, tally.finite = self.unjudged, max(tally.finite - self.unjudged, 0)
+        tally.unjudged = min(tally.unjudged + self.unjudged, tally.elements)
+        tally.finite = max(tally.finite - self.unjudged, 0)
         return tally
 
     def _tally_span(self, span: Span, lost: threading.Event | None = None) -> Tally:

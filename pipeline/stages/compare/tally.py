@@ -179,7 +179,17 @@ class Tally:
 
 
 _ADDED = (
-    *("elements", "finite", "nonzero", "mismatches", "nonfinite_mismatches", "expected_nan", "abs_sum", "rel_sum"),
+    *(
+        "elements",
+        "unjudged",
+        "finite",
+        "nonzero",
+        "mismatches",
+        "nonfinite_mismatches",
+        "expected_nan",
+        "abs_sum",
+        "rel_sum",
+    ),
     *("error_squares", "expected_squares", "actual_squares", "products"),
 )
 

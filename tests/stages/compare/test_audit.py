@@ -109,3 +109,9 @@ def test_any_range_of_a_planted_fault_can_be_read():
     for _, values in value_faults(output(VALUES, "float16"), None):
         whole = values(0, VALUES.size)
         assert all(np.array_equal(values(*part), whole[slice(*part)]) for part in ((0, 0), (0, 1), (7, 7), (5, 1999)))
+
+
+def test_quant_misses_truncation(tmp_path):
+    golden = case(output(VALUES * 30, "int8", tolerance=Tolerance("quant")))
+    assert audited(tmp_path, golden).missed == ["y: off by one", "y: truncating cast"]
+    assert audited(tmp_path, structs.replace(golden, stress="tiny")).sound

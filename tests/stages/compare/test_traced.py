@@ -10,6 +10,7 @@ from msgspec import structs
 
 from pipeline.core.dtypes import BFLOAT16, get_dtype, rounded
 from pipeline.core.judges import SIGMAS, Bound, Elementwise
+from pipeline.core.tensors import Tensor
 from tests.core.build import output
 from tests.stages.compare.judging import judge
 
@@ -105,3 +106,11 @@ def test_a_result_says_how_its_limit_arose():
         ("mostly the sum", "it calls SciPy"),
         ("", ""),
     ]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_elements_without_a_bound_are_counted_as_unjudged(dtype):
+    factor = Tensor.from_array(np.where(np.arange(64)[:, None] < 3, 7e75, 1e-3))
+    y = structs.replace(output(NORMAL[0], dtype), judge=Elementwise(bound=Bound(factors=(factor,), traced=True)))
+    result = judge(y, np.concatenate([NORMAL[1, :3], NORMAL[0, 3:]]))
+    assert (result.passed, result.unjudged) == (True, 3 * 512)
