@@ -37,20 +37,18 @@ def test_b():
 
 
 @pytest.fixture
-def stage(pytester, monkeypatch):
-    """Runs pytest in this process, which has torch already."""
-    monkeypatch.setenv("GOLDEN_FAILURES", str(pytester.path))
+def stage(tmp_path, monkeypatch):
+    """Runs pytest in this process, which has torch already, and gives its exit status."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GOLDEN_FAILURES", str(tmp_path))
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    import torch  # noqa: F401 - pytester forgets what a run imports, and torch cannot be imported twice
-
-    import pipeline.testing.launching
-    import pipeline.testing.plugin  # noqa: F401
 
     def run(name, *options, source=TESTS):
         monkeypatch.setenv("STAGE", name)
-        pytester.makepyfile(test_own=source)
-        return pytester.runpytest("-p", "pytest_npu_golden", "-p", "no:cacheprovider", *options)
+        Path("test_own.py").write_text(source)
+        sys.modules.pop("test_own", None)
+        return pytest.main(["-p", "pytest_npu_golden", "-p", "no:cacheprovider", "--import-mode=importlib", *options])
 
     return run
 
@@ -61,15 +59,13 @@ def statuses():
 
 
 def test_three_stages_each_run_only_their_part(stage):
-    assert stage("gen", *GEN).ret == stage("exec", *EXEC, "--golden-label", "commit=3f").ret == 0
+    assert stage("gen", *GEN) == stage("exec", *EXEC, "--golden-label", "commit=3f") == 0
     assert statuses() == (True, dict.fromkeys(["test_a", "test_a#2", "test_a.stress=large", "test_b"], "pass"))
     with pytest.raises(pipeline.GoldenError, match="not from an NPU"):
         pipeline.compare("golden.h5", "outputs.h5", require_labels={"commit": "3f"})
-    assert stage("exec", *EXEC, source=TESTS.replace("x + x", "x * 3  # edited")).ret == 0
+    assert stage("exec", *EXEC, source=TESTS.replace("x + x", "x * 3  # edited")) == 0
     assert set(statuses()[1].values()) == {"fail"}
-    assert (
-        stage("exec", *EXEC, source=TESTS.replace("x + x", "x * 2").replace("def test_b", "# new\ndef test_b")).ret == 0
-    )
+    assert stage("exec", *EXEC, source=TESTS.replace("x + x", "x * 2").replace("def test_b", "# new\ndef test_b")) == 0
     assert statuses()[0]
 
 
@@ -100,7 +96,7 @@ def test_a_test_that_one_stage_skipped_is_not_green(stage, monkeypatch, skipped)
 
 def test_a_test_that_breaks_before_its_check_is_not_green(stage):
     broken = TESTS + "\ndef test_c():\n    import torch_npu_is_absent\n"
-    assert stage("gen", *GEN, source=broken).ret == 1
+    assert stage("gen", *GEN, source=broken) == 1
     stage("exec", *EXEC)
     assert statuses()[1]["test_c#failed"] == "error"
 
@@ -109,8 +105,8 @@ def test_nothing_is_lost_and_nothing_old_stays(stage):
     stage("gen", *GEN)
     stage("exec", *EXEC)
     golden = Path("golden.h5").read_bytes()
-    assert stage("gen", *GEN, "-k", "test_b").ret == stage("gen", *GEN, source="def (").ret == 4
-    assert stage("exec", "--golden-save", "outputs.h5").ret == 4
+    assert stage("gen", *GEN, "-k", "test_b") == stage("gen", *GEN, source="def (") == 4
+    assert stage("exec", "--golden-save", "outputs.h5") == 4
     assert Path("golden.h5").read_bytes() == golden
     assert not Path("outputs.h5").exists() and Path("outputs.h5.prev").exists()
 
