@@ -175,7 +175,7 @@ def quant_transposed(x):
 
 def w8a8(x, w):
     step = x.abs().amax(-1, keepdim=True) / 127
-    return ((x / step).round() @ (w - 127).to(x.dtype) * step / 100,)
+    return ((x / step).round() @ ((w - 127).to(x.dtype) / 128) * step,)
 
 
 def scatter_rows(table, index, src):
@@ -242,7 +242,7 @@ _QUANTISED = {"out0": "int8", "out1": "float32"}
 
 TASKS = {
     "top_k": Task({"x": (64, 2000)}, top_k, top_k_numpy),
-    "top_k_of_integers": Task({"x": ((32, 300), 20)}, top_k, top_k_numpy),
+    "top_k_of_integers": Task({"x": ((32, 300), 100)}, top_k, top_k_numpy),
     "bottom_k_columns": Task({"x": (4, 600, 9)}, bottom_k_columns),
     "sort": Task({"x": (3, 700)}, lambda x: tuple(x.sort()), lambda x: (np.sort(x), np.argsort(x))),
     "stable_sort": Task({"x": (3, 700)}, lambda x: (x.argsort(stable=True),), lambda x: (x.argsort(kind="stable"),)),

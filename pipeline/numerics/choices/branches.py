@@ -63,11 +63,12 @@ def _strays(runs: Runs, forks: Mapping[int, Fork], units: Rows) -> set[str]:
     some = runs.random.rand(units.count) < 0.5
     some[-1], some[0] = False, True
     for number, (site, _) in forks.items() if units.count > 1 else ():
-        keys = np.where(some[units_of(site, units), None], site.scrambled(), site.keys)
-        changed = runs.changed(runs.again(Steering(ranks={number: fixed(site.forced(keys, values_follow=False))})))
-        for name in (dependents - strays) & changed.keys():
-            if not some[units.of(np.flatnonzero(changed[name]), changed[name].size)].all():
-                strays.add(name)
+        for others in site.scrambles:
+            keys = np.where(some[units_of(site, units), None], others, site.keys)
+            changed = runs.changed(runs.picking(number, site.forced(keys, values_follow=False)))
+            for name in (dependents - strays) & changed.keys():
+                if not some[units.of(np.flatnonzero(changed[name]), changed[name].size)].all():
+                    strays.add(name)
     return strays
 
 
@@ -160,7 +161,7 @@ class _Branches:
         if site.k == 1 or len(self.forks) > MOST_SITES:
             return ~matters
         rolled = site.forced(np.roll(site.keys, 1, axis=1), values_follow=True)
-        changed = self.runs.changed(self.runs.again(Steering(ranks={number: fixed(rolled)})))
+        changed = self.runs.changed(self.runs.picking(number, rolled))
         for name in self.forks[number].dependents & self.dependents & changed.keys():
             positions = np.flatnonzero(changed[name])
             for listing in self.listings.values():  # a later ranking may break its own ties as it likes

@@ -121,13 +121,10 @@ class _Trial:
         site, layout = self.site, self.site.layout
         kinds: dict[str, Kind] = {}
         reading = Reading(kinds, backwards, self.values_follow)
-        scrambled = self._run(site.scrambled())
+        tries = [(self.plain, site.keys), *((self._run(keys), keys) for keys in site.scrambles)]
         for name in self.names:
             for kind in ("key", "slot", "score", "count"):
-                if name in scrambled and all(
-                    self._foretells(reading, kind, outputs[name], keys, name)
-                    for outputs, keys in ((self.plain, site.keys), (scrambled, site.scrambled()))
-                ):
+                if all(name in run and self._foretells(reading, kind, run[name], keys, name) for run, keys in tries):
                     kinds.setdefault(name, kind)
         everywhere = np.ones(layout.count, bool)
         tables, complete = reading.tabulate(site, site.candidates, site.own, self.plain, self.probe, everywhere)

@@ -8,7 +8,7 @@ from pipeline.numerics.choices.followers import Reading, Tables, find_followers
 from pipeline.numerics.choices.found import Found
 from pipeline.numerics.choices.listing import Listing
 from pipeline.numerics.choices.observer import Picks
-from pipeline.numerics.choices.runs import MOST_SITES, Outputs, Runs, Steering, fixed
+from pipeline.numerics.choices.runs import MOST_SITES, Outputs, Runs, Steering
 from pipeline.numerics.choices.site import Site
 from pipeline.numerics.choices.windows import find_window
 
@@ -21,7 +21,7 @@ def explore_ranks(runs: Runs, found: Mapping[str, Found]) -> None:
     listings: dict[int, Listing] = {}
     forks: dict[int, Fork] = {}
     if len(sites) > MOST_SITES:
-        steers = dict.fromkeys(sites, lambda call: (site := Site(call)).forced(site.scrambled(), values_follow=False))
+        steers = dict.fromkeys(sites, lambda call: (site := Site(call)).forced(site.scrambles[0], values_follow=False))
         if dependents := set(runs.changed(runs.again(Steering(ranks=steers)))):
             forks = {number: Fork(site, dependents) for number, site in sites.items()}
     else:
@@ -54,17 +54,18 @@ def _look_into(
     def probe(picks: Picks) -> Outputs:
         key = picks.indices.tobytes() + picks.values_at.tobytes()
         if key not in remembered:
-            remembered[key] = runs.again(Steering(ranks={number: fixed(picks)}))
+            remembered[key] = runs.picking(number, picks)
         return remembered[key]
 
     taken = {name for listing in listings.values() for name in listing.reading.kinds}
     taken |= {name for fork in forks.values() for name in fork.dependents}
 
     def attempt(*, values_follow: bool) -> tuple[set[str], Reading, Tables]:
-        changed = runs.changed(probe(site.forced(site.scrambled(), values_follow=values_follow)))
-        free = [name for name in changed if name not in taken]
+        tries = (probe(site.forced(keys, values_follow=values_follow)) for keys in site.scrambles)
+        changed = {name for outputs in tries for name in runs.changed(outputs)}
+        free = [name for name in found if name in changed - taken]
         reading, tables = find_followers(site, free, runs.plain, probe, runs.random, values_follow=values_follow)
-        return changed.keys() - reading.kinds.keys(), reading, tables
+        return changed - reading.kinds.keys(), reading, tables
 
     dependents, reading, tables = attempt(values_follow=False)
     if any(runs.plain[name].size == site.keys.size for name in dependents - taken) and site.cuts is None:

@@ -175,6 +175,9 @@ class Runs:
             name: flat[name] for name, plain in self.plain.items() if name in flat and flat[name].size == plain.size
         }
 
+    def picking(self, number: int, picks: Picks) -> Outputs:
+        return self.again(Steering(ranks={number: fixed(picks)}))
+
     def changed(self, outputs: Outputs) -> dict[str, Array]:
         """The outputs that differ from the plain run's, and where."""
         masks = {name: plain.differs(outputs.get(name)) for name, plain in self.plain.items()}

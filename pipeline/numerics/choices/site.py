@@ -66,9 +66,12 @@ class Site:
         moved[..., self._slots] = keys.reshape(*moved.shape[:-1], self.k)
         return Picks(indices, indices if values_follow or self.cuts is not None else self.call.indices)
 
-    def scrambled(self) -> Array:
-        """Other keys in every slot, right or not, to see what depends on them."""
-        return np.asarray((self.keys + 1) % self.length)
+    @cached_property
+    def scrambles(self) -> list[Array]:
+        """Other keys in every slot, right or not, to see what depends on them. In few rows, one try may show nothing."""
+        rows = self.layout.count
+        shifts = np.random.RandomState(0).randint(1, max(self.length, 2), (1 if rows >= 16 else 3, rows, 1))
+        return list((self.keys + shifts) % self.length)
 
     @cached_property
     def own(self) -> Array:

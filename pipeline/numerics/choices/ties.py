@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from pipeline.core.dtypes import Array
-from pipeline.numerics.choices.runs import Runs, Steering, fixed
+from pipeline.numerics.choices.runs import Runs
 from pipeline.numerics.choices.site import Site
 
 _SHUFFLES = 3
@@ -21,7 +21,7 @@ def reach_of_ties(runs: Runs, number: int, site: Site, names: Iterable[str]) -> 
     for lots in (-ranks, *(runs.random.rand(*keys.shape) for _ in range(_SHUFFLES))):
         picks = np.lexsort((lots, groups))[:, : site.k]
         forced = site.forced(np.take_along_axis(keys, picks, 1), values_follow=True)
-        outputs = runs.again(Steering(ranks={number: fixed(forced)}))
+        outputs = runs.picking(number, forced)
         for name, mask in reached.items():
             plain = runs.plain[name]
             mask |= plain.differs(outputs.get(name))

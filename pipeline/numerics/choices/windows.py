@@ -5,8 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from pipeline.numerics.choices.observer import Picks, Ranked
-from pipeline.numerics.choices.runs import Runs, Steering
+from pipeline.numerics.choices.runs import Runs
 from pipeline.numerics.choices.site import Site, Window
 
 
@@ -19,13 +18,9 @@ def find_window(runs: Runs, number: int) -> Window | None:
 
     @cache
     def unused(start: int, stop: int) -> bool:
-        def steer(call: Ranked) -> Picks:
-            slots = np.arange(length)
-            return whole.forced(
-                np.where((start <= slots) & (slots < stop), whole.scrambled(), keys), values_follow=False
-            )
-
-        return start >= stop or not runs.changed(runs.again(Steering(ranks={number: steer})))
+        inside = (start <= np.arange(length)) & (np.arange(length) < stop)
+        tries = (whole.forced(np.where(inside, others, keys), values_follow=False) for others in whole.scrambles)
+        return start >= stop or not any(runs.changed(runs.picking(number, picks)) for picks in tries)
 
     def enough(depth: int, from_end: bool) -> bool:
         return unused(0, length - depth) if from_end else unused(depth, length)
