@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -110,12 +111,22 @@ class _Trial:
     random: np.random.RandomState
     values_follow: bool
 
-    def __post_init__(self) -> None:
-        keys, _, _, counts = self.site.candidates
+    @cached_property
+    def _candidates(self) -> Candidates:
+        """Only another set of picks tells a value from a share."""
+        return self.site.with_an_outsider()
+
+    @cached_property
+    def _shuffles(self) -> list[Array]:
+        """In few rows, chance alone may leave the picks as they were."""
+        keys, _, _, counts = self._candidates
         lots = self.random.rand(*keys.shape) + (np.arange(keys.shape[1]) >= counts[:, None])
         picks = np.argsort(lots)[:, : self.site.k]
-        # Chance alone may leave a small case as it was.
-        self._shuffles = [picks, (picks[:, ::-1] + 1) % counts[:, None]][: 1 if len(picks) >= 16 else 2]
+        return (
+            [picks]
+            if len(picks) >= 16
+            else [picks, (picks[:, ::-1] + 1) % counts[:, None], (picks + 2) % counts[:, None]]
+        )
 
     def outcome(self, *, backwards: bool) -> tuple[Reading, Tables]:
         site, layout = self.site, self.site.layout
@@ -130,8 +141,10 @@ class _Trial:
         tables, complete = reading.tabulate(site, site.candidates, site.own, self.plain, self.probe, everywhere)
         for learnt in ("value", "share"):
             names = [name for name in self.names if name not in kinds and self._fits(name, learnt)]
+            if not names:
+                continue
             trying = Reading(dict.fromkeys(names, learnt), backwards, self.values_follow)
-            tried = trying.tabulate(site, site.candidates, site.own, self.plain, self.probe, everywhere)
+            tried = trying.tabulate(site, self._candidates, site.own, self.plain, self.probe, everywhere)
             for name in names:
                 if all(self._confirmed(trying, name, tried, picks) for picks in self._shuffles):
                     kinds[name], tables[name], complete = learnt, tried.by_output[name], complete & tried.complete
@@ -164,7 +177,7 @@ class _Trial:
     def _confirmed(self, reading: Reading, name: str, tables: Tables, picks: Array) -> bool:
         site, table = self.site, tables.by_output[name].values
         picks = np.where(tables.complete[:, None], picks, np.arange(site.k))
-        output = self._run(np.take_along_axis(site.candidates.keys, picks, 1)).get(name)
+        output = self._run(np.take_along_axis(self._candidates.keys, picks, 1)).get(name)
         if output is None or not tables.complete.any():
             return False
         foretold = np.take_along_axis(table, picks[..., None], 1)

@@ -30,7 +30,7 @@ class Listing:
         columns["", "rows"], columns["", "counts"] = np.flatnonzero(rows), candidates.counts[rows]
         columns["", "branches"] = np.full(np.count_nonzero(rows), branch, np.uint8)
         for name, table in tables.by_output.items():
-            columns[name, "values"], columns[name, "bounds"] = table.values[listed], table.bounds[listed]
+            columns[name, "values"], columns[name, "bounds"] = (side[np.nonzero(listed)] for side in table)
         for key, column in columns.items():
             self._columns.setdefault(key, []).append(column)
 

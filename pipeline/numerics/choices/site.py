@@ -68,7 +68,7 @@ class Site:
 
     @cached_property
     def scrambles(self) -> list[Array]:
-        """Other keys in every slot, right or not, to see what depends on them. In few rows, one try may show nothing."""
+        """Other keys in every slot, right or not, to see what depends on them. Few rows need more than one try."""
         rows = self.layout.count
         shifts = np.random.RandomState(0).randint(1, max(self.length, 2), (1 if rows >= 16 else 3, rows, 1))
         return list((self.keys + shifts) % self.length)
@@ -83,8 +83,9 @@ class Site:
     @cached_property
     def candidates(self) -> Candidates:
         scores, margins = self._scores
-        picked = np.empty_like(self.keys)
-        np.put_along_axis(picked, self.own, self.keys, 1)
+        picked = self.keys if self.cuts is None else np.take_along_axis(self.keys, np.argsort(self.own), 1)
+        if self.k == self.length:
+            return self._candidates(picked, np.full(len(picked), self.k))
         floor = (np.take_along_axis(scores, picked, 1) - np.take_along_axis(margins, picked, 1)).min(axis=1)
         reaches = scores + margins >= floor[:, None]
         np.put_along_axis(reaches, picked, False, 1)
@@ -93,8 +94,21 @@ class Site:
         counts = np.bincount(row, minlength=len(picked))
         keys = np.pad(picked, ((0, 0), (0, counts.max())))
         keys[row, self.k + np.arange(row.size) - (counts.cumsum() - counts)[row]] = key[order]
-        scores, margins = (np.take_along_axis(side, keys, 1) for side in (scores, margins))
-        return Candidates(keys, scores, margins, counts + self.k)
+        return self._candidates(keys, counts + self.k)
+
+    def with_an_outsider(self) -> Candidates:
+        """The candidates, and in rows where all of them are picked, the best of the other keys."""
+        keys, _, _, counts = self.candidates
+        if self.k == self.length or counts.min() > self.k:
+            return self.candidates
+        others, keys = self._scores[0].copy(), np.pad(keys, ((0, 0), (0, int(keys.shape[1] == self.k))))
+        np.put_along_axis(others, self.keys, -np.inf, 1)
+        keys[:, self.k] = np.where(counts > self.k, keys[:, self.k], others.argmax(axis=1))
+        return self._candidates(keys, np.maximum(counts, self.k + 1))
+
+    def _candidates(self, keys: Array, counts: Array) -> Candidates:
+        scores, margins = (np.take_along_axis(side, keys, 1) for side in self._scores)
+        return Candidates(keys, scores, margins, counts)
 
     @cached_property
     def open(self) -> Array:

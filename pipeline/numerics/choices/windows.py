@@ -25,6 +25,15 @@ def find_window(runs: Runs, number: int) -> Window | None:
     def enough(depth: int, from_end: bool) -> bool:
         return unused(0, length - depth) if from_end else unused(depth, length)
 
+    if len(cuts := whole.call.cuts or ()) == 2:  # a partition is used on one side of its pivot, or just there
+        pivot = cuts[0]
+        match unused(0, pivot), unused(pivot + 1, length):
+            case True, True:
+                return Window(pivot + 1, last_only=True)
+            case False, True:
+                return Window(pivot + (not unused(pivot, length)))
+            case True, False:
+                return Window(length - pivot - unused(0, pivot + 1), from_end=True)
     for output in runs.plain.values():  # indices that are returned as they are save the search
         depth, rest = divmod(output.size, whole.layout.count)
         if rest or not 0 < depth <= length or output.dtype.inexact:

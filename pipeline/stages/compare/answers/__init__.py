@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from pipeline.core.records import GoldenCase
 from pipeline.core.tensors import Tensor
-from pipeline.stages.compare.answers.offers import Offers, listed_offers, nearest
+from pipeline.stages.compare.answers.offers import listed_offers, nearest
 from pipeline.stages.compare.answers.overlay import blanked, patched
-from pipeline.stages.compare.answers.picks import Picks
+from pipeline.stages.compare.answers.ranking import Followed
 
 
 class Settled(NamedTuple):
@@ -34,19 +34,15 @@ def settle(case: GoldenCase, actual: Mapping[str, Tensor]) -> Settled:
         return Settled(case, actual, {}, {})
     outputs, actual, unjudged = dict(case.outputs), dict(actual), {}
     with np.errstate(all="ignore"):
-        picks = {
-            name: Picks(found.ranking, outputs, actual)
-            for name, found in answers.items()
-            if found.ranking and answers.keys() >= set(found.ranking.leads)
-        }
-        offers: dict[str, Offers] = {}
-        for name, found in answers.items():
-            if found.alternatives:
-                offers[name] = listed_offers(found.alternatives)
-            elif found.follower and found.follower.holder in picks:
-                offers[name] = picks[found.follower.holder].offers(name)
+        offers = {name: listed_offers(found.alternatives) for name, found in answers.items() if found.alternatives}
+        rankings = {}
+        for holder, found in answers.items():
+            if found.ranking and answers.keys() >= set(found.ranking.leads):
+                followers = [name for name, one in answers.items() if one.follower and one.follower.holder == holder]
+                rankings[holder] = Followed(found.ranking, followers, outputs, actual)
+                offers |= rankings[holder].offers
         chosen, branch_of_unit = nearest(offers, outputs, actual)
-        objections = {name: text for name, picked in picks.items() if (text := picked.objection(branch_of_unit))}
+        objections = {name: text for name, ranking in rankings.items() if (text := ranking.objection(branch_of_unit))}
     for name, offer in chosen.items():
         outputs[name] = patched(outputs[name], offer)
     for name, found in answers.items():

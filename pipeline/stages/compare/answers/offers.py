@@ -20,6 +20,10 @@ class Offers(NamedTuple):
     bounds: Array
     branches: Array
 
+    @classmethod
+    def exact(cls, positions: Array, values: Array) -> "Offers":
+        return cls(positions, values, np.zeros(positions.size, np.float32), np.zeros(positions.size, np.uint8))
+
     def only(self, which: Array) -> "Offers":
         return Offers(*(column[which] for column in self))
 
@@ -52,8 +56,8 @@ def nearest(
     offers: Mapping[str, Offers], outputs: Mapping[str, Output], actual: Mapping[str, Tensor]
 ) -> tuple[dict[str, Offers], Array | None]:
     """One offer for each element, by rising position; and the branch of each unit, if there are units."""
-    best = {name: _best_in_each_branch(offer, actual[name]) for name, offer in offers.items()}
-    units = {name: answers.units for name in best if (answers := outputs[name].answers) and answers.units}
+    units = {name: answers.units for name in offers if (answers := outputs[name].answers) and answers.units}
+    best = {name: _best_in_each_branch(offer, actual[name], costed=name in units) for name, offer in offers.items()}
     if not units:
         return {name: offer for name, (offer, _) in best.items()}, None
 
@@ -75,15 +79,15 @@ def nearest(
     return chosen, branch_of_unit
 
 
-def _best_in_each_branch(offer: Offers, actual: Tensor) -> tuple[Offers, Array]:
-    """Sorted by position and branch, with the cost of each."""
-    given = take(actual, offer.positions)
+def _best_in_each_branch(offer: Offers, actual: Tensor, *, costed: bool) -> tuple[Offers, Array]:
+    """Sorted by position and branch, with the cost of each if that is asked for."""
     if not actual.dtype.inexact and offer.bounds.any():
+        given = take(actual, offer.positions)
         within = np.abs(given.astype(np.float64) - offer.values) <= offer.bounds
         offer = offer._replace(values=np.where(within & (offer.bounds > 0), given, offer.values))
-    cost = _cost(offer, given, actual.dtype)
-    if (np.diff(offer.positions) > 0).all():
-        return offer, cost
+    if not costed and (offer.positions[1:] > offer.positions[:-1]).all():
+        return offer, np.zeros(0)
+    cost = _cost(offer, take(actual, offer.positions), actual.dtype)
     order = np.lexsort((cost, offer.branches, offer.positions))
     first = (np.diff(offer.positions[order], prepend=-1) != 0) | (np.diff(offer.branches[order], prepend=0) != 0)
     return offer.only(order[first]), cost[order[first]]

@@ -26,10 +26,10 @@ def patched(output: Output, offers: Offers) -> Output:
     if not isinstance(output.judge, Elementwise):
         return output
     bound = output.judge.bound
-    factors, rest = Factors(bound, output.shape), np.maximum(offers.bounds - bound.relative * np.abs(offers.values), 0)
+    rest = np.fmax(offers.bounds - bound.relative * np.abs(offers.values), 0)
     if not bound.factors and not rest.any():
         return output
-    write_bounds = _writer(offers.positions, np.nan_to_num(rest))
+    factors, write_bounds = Factors(bound, output.shape), _writer(offers.positions, rest)
 
     def fill(bounds: Array, start: int) -> None:
         factors.add(start, start + bounds.size, bounds)

@@ -1,120 +1,123 @@
 """Read a kernel's picks from its outputs, check them against a ranking, and say what follows from them."""
 
 from collections.abc import Mapping
+from math import prod
 
 import numpy as np
 
 from pipeline.core.answers import INFINITE_SCORE, NAN_SCORE, Follower, Ranking
-from pipeline.core.dtypes import Array, rounded
+from pipeline.core.dtypes import Array, decode, rounded
 from pipeline.core.judges import Output
-from pipeline.core.notation import counted, listed, number
+from pipeline.core.notation import listed, number
 from pipeline.core.tensors import Tensor
 from pipeline.stages.compare.answers.offers import Offers, take
+from pipeline.stages.compare.pairs import Span
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Picks:
-    """Candidates are numbered through all listed rows. Arrays of picks are `[listed rows, k]`, best first."""
+def follower_of(output: Output) -> Follower:
+    assert output.answers and output.answers.follower
+    return output.answers.follower
 
-    def __init__(self, ranking: Ranking, outputs: Mapping[str, Output], actual: Mapping[str, Tensor]) -> None:
+
+class Picks:
+    """A span of the listed rows, whose candidates are numbered throughout. Picks are `[rows, k]`, best first."""
+
+    def __init__(
+        self, ranking: Ranking, span: Span, outputs: Mapping[str, Output], actual: Mapping[str, Tensor]
+    ) -> None:
         self._ranking, self._outputs, self._actual = ranking, outputs, actual
-        self._rows, self._branches = ranking.rows.values(), ranking.branches.values()
-        self._ends = ranking.ends.values().astype(np.int64)
-        self._starts = self._ends - np.diff(self._ends, prepend=0)
-        self._keys, self._scores = ranking.keys.values(), ranking.scores.values().astype(np.float64)
-        margins = ranking.margins.values() if ranking.margins else 0
+        self._rows, self._branches = ranking.rows.read(*span), ranking.branches.read(*span)
+        first = int(ranking.ends.read(span[0] - 1, span[0])[0]) if span[0] else 0
+        self._ends = ranking.ends.read(*span).astype(np.int64) - first
+        self._starts, self._span = np.append(0, self._ends[:-1]), (first, first + int(self._ends[-1]))
+        self._keys, self._scores = self._part(ranking.keys), self._part(ranking.scores).astype(np.float64)
+        margins = self._part(ranking.margins) if ranking.margins else 0
         self._low, self._high = self._scores - margins, self._scores + margins
         self._own = self._starts[:, None] + np.arange(ranking.k)
         self._given = self._identified()  # -1 for a key that is no candidate, or is there once too often
-        self._right = self._allowed()
-        self._picks = np.where(self._right[:, None], self._given, self._own)
+        self.right = self._allowed()
+        self._picks = np.where(self.right[:, None], self._given, self._own)
 
     def offers(self, name: str) -> Offers:
-        """What this output holds if the picks are right, and else what the reference gave."""
-        follower, output, picks = self._follower(name), self._outputs[name], self._picks
+        """For a count: by how much each pick changes it."""
+        follower, picks = follower_of(self._outputs[name]), self._picks
         if follower.kind == "count":
-            assert output.expected
-            new, old = (
-                np.bincount(self._keys[side.ravel()], minlength=output.expected.size) for side in (picks, self._own)
-            )
-            moved = np.flatnonzero(new != old)
-            counts = take(output.expected, moved) + (new - old)[moved]
-            return Offers(moved, counts, np.zeros(moved.size), np.zeros(moved.size, np.uint8))
-        places = self._places(name)
-        if follower.kind == "slot":
-            values = np.empty_like(picks)
-            np.put_along_axis(
-                values, self._keys[picks].astype(np.intp), self._in_order(picks * 0 + np.arange(picks.shape[1])), 1
-            )
-        else:
-            table = self._table(name)
-            values = table[picks]
-        bounds = follower.bounds.values()[picks] if follower.bounds else np.zeros(values.shape, np.float32)
+            return Offers.exact(self._keys[np.append(picks, self._own)], np.repeat([1, -1], picks.size))
+        places, table = self._places(name), self._table(name)
+        values = np.argsort(self._in_order(self._keys[picks])) if follower.kind == "slot" else table[picks]
+        bounds = self._part(follower.bounds)[picks] if follower.bounds else np.zeros(values.shape, np.float32)
         if follower.kind == "share":
-            scale = table[self._own].sum(1, np.float64, keepdims=True) / values.sum(1, np.float64, keepdims=True)
+            owed, total = (shares.sum(1, np.float64, keepdims=True) for shares in (table[self._own], values))
+            scale = np.where(total == owed, 1, owed / total)
             values, bounds = values * scale, bounds * np.abs(scale)
         return Offers(places.ravel(), values.ravel(), bounds.ravel(), np.repeat(self._branches, places[0].size))
 
-    def objection(self, branch_of_unit: Array | None) -> str:
-        wrong, lead = ~self._right, self._ranking.leads[0]
-        answers = self._outputs[lead].answers
-        assert answers
-        firsts = self._places(lead)[:, 0, 0]
-        if answers.units and branch_of_unit is not None:
-            wrong &= self._branches == branch_of_unit[answers.units.of(firsts, self._actual[lead].size)]
-        if answers.unjudged:
-            wrong &= (answers.unjudged.values()[firsts >> 3] >> (firsts & 7)) & 1 == 0
-        rows = np.flatnonzero(wrong)
-        rows = rows[np.argsort(self._rows[rows])]
-        reasons = [f"row {self._rows[row]} {self._fault(row)}" for row in rows[:3]]
-        return f"no tie explains {counted(rows.size, 'row')}: {'; '.join(reasons)}" if reasons else ""
+    def fault(self) -> str:
+        """What is wrong with a single row."""
+        given, ranking = self._given[0], self._ranking
+        labels, picks = self._table(ranking.leads[0])[:, 0], given[given >= 0]
+        unpicked = np.setdiff1d(np.arange(self._keys.size), picks)
 
-    def _follower(self, name: str) -> Follower:
-        answers = self._outputs[name].answers
-        assert answers and answers.follower
-        return answers.follower
+        def named(candidate: int) -> str:
+            score = self._scores[candidate] * (-1 if ranking.negated else 1)
+            score = {NAN_SCORE: np.nan, INFINITE_SCORE: score * np.inf}.get(abs(score), score)
+            return f"{number(labels[candidate].item(), 7)} (score {number(float(score), 7)})"
+
+        if count := given.size - picks.size:
+            held = self._read(ranking.leads[0])[0, :, 0]
+            extra = [number(key.item(), 7) + " again" * (key in held[given >= 0]) for key in held[given < 0][:4]]
+            lacking = list(map(named, unpicked[: min(count, 4)]))
+            return f"has {listed(extra, total=count)} and lacks {listed(lacking, total=count)}"
+        line, cuts = np.append(picks, unpicked), range(1, picks.size) if ranking.cuts is None else ranking.cuts
+        for start, stop in zip((0, *cuts), (*cuts, picks.size), strict=True):
+            pick, later = picks[start + self._high[picks[start:stop]].argmin()], line[stop:]
+            tied = ranking.stable & (self._scores[later] == self._scores[pick]) & (later < pick)
+            for better in later[(self._low[later] > self._high[pick]) | tied][:1]:
+                text = f"has {named(pick)} {'and lacks' if better in unpicked else 'before'} {named(better)}"
+                return text + ", though the reference fixes the order of ties" * (better in later[tied])
+        raise AssertionError("a wrong row breaks one of these rules")
+
+    def _part(self, by_candidate: Tensor) -> Array:
+        start, stop = (end * prod(by_candidate.shape[1:]) for end in self._span)
+        return decode(by_candidate.read(start, stop), by_candidate.dtype).reshape(-1, *by_candidate.shape[1:])
 
     def _table(self, name: str) -> Array:
-        values = self._follower(name).values
-        return values.values() if values else self._keys[:, None]
+        values = follower_of(self._outputs[name]).values
+        return self._part(values) if values else self._keys[:, None]
 
     def _in_order(self, by_slot: Array) -> Array:
         """Between the order of the outputs and that of the scores."""
         return by_slot[:, ::-1] if self._ranking.backwards else by_slot
 
     def _places(self, name: str) -> Array:
-        """Positions `[listed rows, k, width]`."""
+        """Positions `[rows, k, width]`."""
         layout, k = self._ranking.layout, self._ranking.k
         width = self._actual[name].size // (layout.count * k)
         places = layout.places(self._rows, k)[..., None] * width + np.arange(width)
-        return places if self._follower(name).kind == "slot" else self._in_order(places)
-
-    def _identified(self) -> Array:
-        """Where several candidates look alike, the first pick that looks so is the best of them."""
-        listed_rows = np.arange(self._rows.size, dtype=np.uint64)
-        row_of = np.repeat(listed_rows, self._ends - self._starts)
-        wanted: Array = row_of
-        given: Array = np.repeat(listed_rows, self._ranking.k)
-        for name in self._ranking.leads:
-            values, table = self._read(name), self._table(name)
-            table = rounded(table, self._actual[name].dtype) if self._actual[name].dtype.inexact else table
-            wanted, given = _hashed(wanted, table), _hashed(given, values.reshape(given.size, -1))
-        by_wanted, by_given = np.argsort(wanted, kind="stable"), np.argsort(given, kind="stable")
-        wanted, given = wanted[by_wanted], given[by_given]
-        at = np.searchsorted(wanted, given) + np.arange(given.size) - np.searchsorted(given, given)
-        found = np.empty(given.size, np.int64)
-        found[by_given] = np.where(
-            (at < wanted.size) & (wanted.take(at, mode="clip") == given), by_wanted.take(at, mode="clip"), -1
-        )
-        picks = found.reshape(self._own.shape)
-        return np.where((self._starts[:, None] <= picks) & (picks < self._ends[:, None]), picks, -1)
+        return places if follower_of(self._outputs[name]).kind == "slot" else self._in_order(places)
 
     def _read(self, name: str) -> Array:
         values = take(self._actual[name], self._places(name))
-        if self._follower(name).kind != "slot":
-            return values
-        return self._in_order(np.argsort(values, axis=1))
+        return self._in_order(np.argsort(values, 1)) if follower_of(self._outputs[name]).kind == "slot" else values
+
+    def _identified(self) -> Array:
+        """Where several candidates look alike, the first pick that looks so is the best of them."""
+        rows = np.arange(self._rows.size, dtype=np.uint64)
+        wanted: Array = np.repeat(rows, self._ends - self._starts)
+        given: Array = np.repeat(rows, self._ranking.k)
+        for name in self._ranking.leads:
+            table, dtype = self._table(name), self._actual[name].dtype
+            wanted = _hashed(wanted, rounded(table, dtype) if dtype.inexact else table)
+            given = _hashed(given, self._read(name).reshape(given.size, -1))
+        by_wanted, by_given = np.argsort(wanted, kind="stable"), np.argsort(given, kind="stable")
+        wanted, given = wanted[by_wanted], given[by_given]
+        at = np.searchsorted(wanted, given) + np.arange(given.size) - np.searchsorted(given, given)
+        matched = (at < wanted.size) & (wanted.take(at, mode="clip") == given)
+        picks = np.empty_like(self._own)
+        picks.flat[by_given] = np.where(matched, by_wanted.take(at, mode="clip"), -1)
+        return np.where((self._starts[:, None] <= picks) & (picks < self._ends[:, None]), picks, -1)
 
     def _allowed(self) -> Array:
         picks, ranking = np.where(self._given < 0, self._own, self._given), self._ranking
@@ -133,35 +136,6 @@ class Picks:
             overtakes[self._starts] = False
             right &= ~np.logical_or.reduceat(overtakes, self._starts)
         return np.asarray(right)
-
-    def _fault(self, row: int) -> str:
-        given, lead = self._given[row], self._ranking.leads[0]
-        table, picks = self._table(lead)[:, 0], given[given >= 0]
-        unpicked = np.setdiff1d(np.arange(self._starts[row], self._ends[row]), picks)
-
-        def named(candidate: int) -> str:
-            score = self._scores[candidate] * (-1 if self._ranking.negated else 1)
-            score = {NAN_SCORE: np.nan, INFINITE_SCORE: score * np.inf}.get(abs(score), score)
-            return f"{number(table[candidate].item(), 7)} (score {number(float(score), 7)})"
-
-        if picks.size < given.size:
-            held = self._read(lead)[row, :, 0]
-            strangers = [
-                number(value.item(), 7) + (" again" if value in held[given >= 0] else "")
-                for value in held[given < 0][:4]
-            ]
-            lacking = [named(candidate) for candidate in unpicked[: given.size - picks.size][:4]]
-            missed = given.size - picks.size
-            return f"has {listed(strangers, total=missed)} and lacks {listed(lacking, total=missed)}"
-        line = np.concatenate([picks, unpicked])
-        for slot, pick in enumerate(picks):
-            cuts = range(1, picks.size) if self._ranking.cuts is None else self._ranking.cuts
-            later = line[next((cut for cut in cuts if cut > slot), picks.size) :]
-            tied = self._ranking.stable & (self._scores[later] == self._scores[pick]) & (later < pick)
-            for better in later[(self._low[later] > self._high[pick]) | tied][:1]:
-                text = f"has {named(pick)} {'and lacks' if better in unpicked else 'before'} {named(better)}"
-                return text + (", though the reference fixes the order of ties" if better in later[tied] else "")
-        raise AssertionError("a wrong row breaks one of these rules")
 
 
 def _hashed(seeds: Array, values: Array) -> Array:
