@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from msgspec import structs
 
 import pipeline
@@ -11,7 +13,9 @@ from pipeline.core.judges import Output, Unjudged
 from pipeline.core.params import Params
 from pipeline.core.records import SameBits
 from pipeline.core.tensors import Tensor
-from pipeline.core.tolerance import Tolerance
+from pipeline.core.tolerance import STANDARDS, Tolerance
+from pipeline.stages.compare.case import all_pass, examine
+from pipeline.stages.compare.planted import filled
 from pipeline.stages.compare.rules import stated_rules
 from pipeline.stages.compare.trivial import passes_idle
 from pipeline.stages.compare.verdict import Judge
@@ -63,6 +67,28 @@ def test_weak_cases(y, weak):
     assert passes_idle(case(y)) == weak
     assert status(case(y, allow_trivial=True)) == "pass"
     assert status(case(y, stress="tiny")) == ("skipped" if weak else "pass")
+
+
+@settings(max_examples=200)
+@given(
+    st.sampled_from(["float16", "float32", "complex64", "complex32", "float8_e5m2", "int8"]),
+    st.sampled_from(list(STANDARDS)),
+    st.sampled_from([1e-6, 1e-3, 1, 100]),
+    st.sampled_from([1e-4, 0.01, 0.2, 3]),
+    st.sampled_from(["keep", "flush"]),
+    st.integers(0, 99),
+)
+def test_the_shortcuts_agree_with_the_full_verdict(dtype, standard, size, spread, subnormals, seed):
+    rng = np.random.default_rng(seed)
+    values = size * (1 + spread * rng.uniform(-1, 1, 120))
+    y = output(values, dtype, slack=size * rng.choice([0, 0.01, 0.3]), tolerance=Tolerance(standard))
+    right = {"y": Tensor.from_values(values, dtype)}
+    judge = Judge(case(y, subnormals=subnormals), baseline=right)
+    decisive = examine(judge.launch(right)).decisive
+    for constant in (0, *np.quantile(values, [0.2, 0.5, 0.8])):
+        launch = judge.launch({"y": filled(y, constant)})
+        assert all_pass(launch) == examine(launch).results["y"].passed
+        assert not (decisive and all_pass(launch))
 
 
 def test_what_a_pass_does_not_cover_is_reported(tmp_path):
