@@ -1,8 +1,8 @@
-"""An OpInfo sample as an operator: the entry's function is both the reference and the kernel."""
+"""An OpInfo sample as an operator: the entry's function is the kernel, and it or its NumPy twin the reference."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatch
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -12,8 +12,9 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.opinfo.core import OpInfo, SampleInput
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
-from pipeline.core.dtypes import get_dtype
-from pipeline.ops import Operator, Tensor
+from pipeline.core.dtypes import Array
+from pipeline.core.torch_tensors import DTYPE_OF, from_torch
+from pipeline.ops import Operator
 from scripts.tolerance_study.judging import values_of
 
 # Entries whose float64 result says nothing about the result in another dtype, whatever the tolerance.
@@ -33,24 +34,32 @@ def entries() -> dict[str, OpInfo]:
     return {entry.full_name: entry for entry in op_db if not any(fnmatch(entry.full_name, p) for p in patterns)}
 
 
-@dataclass(frozen=True)
 class Sample:
-    number: int  # in the entry's own order
-    call: Callable[..., list[torch.Tensor]]  # takes tensors like `tensors`
-    tensors: list[torch.Tensor]
-    summary: str
+    def __init__(self, entry: OpInfo, number: int, sample: SampleInput) -> None:
+        self._functions = {"torch": entry, "numpy": entry.ref}
+        self._leaves, self._structure = tree_flatten(((sample.input, *sample.args), sample.kwargs))
+        self._tensors = [leaf.detach().contiguous() for leaf in self._leaves if torch.is_tensor(leaf)]
+        args, kwargs = self._arguments(f"T{list(tensor.shape)}" for tensor in self._tensors)
+        self.summary = f"#{number} {args} {kwargs or ''}".replace("'", "").strip()
 
-    def results(self, *, wide: bool = False) -> list[torch.Tensor]:
-        return self.call(*(_widened(tensor) if wide else tensor.clone() for tensor in self.tensors))
+    def results(self) -> list[torch.Tensor]:
+        return self._call("torch", [tensor.clone() for tensor in self._tensors])
 
-    def operator(self, results: list[torch.Tensor]) -> Operator:
-        inputs = {f"x{i}": Tensor.from_values(values_of(x), str(x.dtype)) for i, x in enumerate(self.tensors)}
-        outputs = {f"y{i}": get_dtype(str(y.dtype)) for i, y in enumerate(results)}
-        call = self.call
+    def exact(self, library: str) -> list[Array]:
+        """In float64, without the tracer."""
+        wide = [values_of(tensor) for tensor in self._tensors]
+        if library == "numpy":
+            return [np.asarray(result) for result in self._call(library, wide)]
+        return [values_of(result) for result in self._call(library, map(torch.from_numpy, wide))]
+
+    def operator(self, reference_library: str, results: list[torch.Tensor]) -> Operator:
+        inputs = {f"x{i}": from_torch(tensor) for i, tensor in enumerate(self._tensors)}
+        outputs = {f"y{i}": DTYPE_OF[result.dtype] for i, result in enumerate(results)}
+        call = partial(self._call, reference_library)
 
         class Entry(Operator):
             name = "opinfo"
-            library = "torch"
+            library = reference_library
 
             def inputs(self):
                 return inputs
@@ -59,9 +68,20 @@ class Sample:
                 return outputs
 
             def reference(self, **tensors):
-                return tuple(call(*tensors.values()))
+                return tuple(call(tensors.values()))
 
         return Entry()
+
+    def _call(self, library: str, tensors: Iterable[Any]) -> list[Any]:
+        args, kwargs = self._arguments(tensors)
+        results = tree_leaves(self._functions[library](*args, **kwargs))
+        return [result for result in results if library == "numpy" or torch.is_tensor(result)]
+
+    def _arguments(self, tensors: Iterable[Any]) -> Any:
+        given = iter(tensors)
+        return tree_unflatten(
+            [next(given) if torch.is_tensor(leaf) else leaf for leaf in self._leaves], self._structure
+        )
 
 
 def samples(entry: OpInfo, dtype: torch.dtype, seed: int, most: int) -> Iterator[Sample]:
@@ -70,28 +90,10 @@ def samples(entry: OpInfo, dtype: torch.dtype, seed: int, most: int) -> Iterator
     offered = enumerate(islice(entry.sample_inputs("cpu", dtype, set_seed=False), 100))
     usable = [(number, sample) for number, sample in offered if _is_usable(sample)]
     for place in sorted(np.random.default_rng([seed, *str(dtype).encode()]).permutation(len(usable))[:most]):
-        yield _bound(entry, *usable[place])
+        yield Sample(entry, *usable[place])
 
 
 def _is_usable(sample: SampleInput) -> bool:
     tensors = [leaf for leaf in tree_leaves((sample.input, sample.args, sample.kwargs)) if torch.is_tensor(leaf)]
     dense = all(tensor.layout is torch.strided for tensor in tensors)
     return dense and any(tensor.numel() for tensor in tensors) and not sample.kwargs.get("dropout_p")
-
-
-def _bound(entry: OpInfo, number: int, sample: SampleInput) -> Sample:
-    leaves, structure = tree_flatten(((sample.input, *sample.args), sample.kwargs))
-
-    def call(*tensors: Any) -> list[torch.Tensor]:
-        given = iter(tensors)
-        args, kwargs = tree_unflatten([next(given) if torch.is_tensor(leaf) else leaf for leaf in leaves], structure)
-        return [result for result in tree_leaves(entry(*args, **kwargs)) if torch.is_tensor(result)]
-
-    tensors = [leaf.detach().clone(memory_format=torch.contiguous_format) for leaf in leaves if torch.is_tensor(leaf)]
-    shown = tree_unflatten([f"T{list(leaf.shape)}" if torch.is_tensor(leaf) else leaf for leaf in leaves], structure)
-    return Sample(number, call, tensors, f"{shown[0]} {shown[1] or ''}".replace("'", "").strip())
-
-
-def _widened(tensor: torch.Tensor) -> torch.Tensor:
-    wide = torch.complex128 if tensor.is_complex() else torch.float64 if tensor.is_floating_point() else tensor.dtype
-    return tensor.to(wide, copy=True)

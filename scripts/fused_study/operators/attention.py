@@ -137,7 +137,7 @@ class AttentionGradient(Attention):
     def tiled(self, m, q, k, v, dy):
         out, lse = flash(self.machine(), q, k, v, lambda scores, back: scores)
         p = (m.dot(q, k.mT) * SCALE - lse[..., None]).exp()
-        delta = 0 if m.fault("row term left out") else m.sum(dy * m.narrow(out))
+        delta = 0 if m.fault("row term left out") else m.sum(dy * out)
         ds = p * (m.dot(dy, v.mT) - delta)
         return m.dot(ds, k) * SCALE, m.dot(ds.mT, q) * (1 if m.fault("dk unscaled") else SCALE), m.dot(p.mT, dy)
 
