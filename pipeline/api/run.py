@@ -14,7 +14,7 @@ from pipeline.core.errors import GoldenError, unknown
 from pipeline.core.results import Comparison
 from pipeline.core.selection import Selection
 from pipeline.runtime.workers import standing_by
-from pipeline.stages.execute.device import environment
+from pipeline.stages.execute.device import MODULES, environment
 from pipeline.stages.execute.messages import Setup
 from pipeline.store import set_aside
 
@@ -62,7 +62,7 @@ def _head_start(options: dict[str, Any]) -> AbstractContextManager[None]:
     if options.get("in_process") or options.get("ray"):
         return nullcontext()
     setup = Setup(backend=options["backend"], opp=as_folders(options.get("opp", ())))
-    return standing_by(environment(setup), ["pipeline.stages.execute.worker.session"])
+    return standing_by(environment(setup), MODULES)
 
 
 def _check(options: dict[str, Any]) -> None:

@@ -57,7 +57,12 @@ SHARDS = [Path("part1.h5"), Path("part2.h5")]
 LAUNCH = ["--backend", "cpu", "--kernels", "kernels.py", "--in-process"]
 SUITE = ["suite.yaml", "--plugin", "scale.py"]
 
-names = st.sampled_from("abcd")
+edits = st.one_of(
+    st.none(),
+    st.tuples(st.just("kernel"), st.sampled_from([2, 2, 3, "syntax error"]), st.integers(0, 1)),
+    st.tuples(st.just("suite"), st.sampled_from("abcd"), st.sampled_from([None, 4, 7]), st.booleans()),
+    st.tuples(st.just("reference"), st.sampled_from([2, 3])),
+)
 filters = st.sampled_from([[], [], ["-k", "a"], ["-k", "b"], ["-k", "[ab]"], ["-k", "typo"], ["-k", "a", "--force"]])
 resumes = st.sampled_from([[], [], ["--resume"]])
 interruptions = st.sampled_from([None, None, None, 0, 1, 2])
@@ -98,7 +103,14 @@ class Commands(RuleBasedStateMachine):
         self.edit_kernel(2, 0)
         assert self.command("run", *SUITE, "-o", "data", *LAUNCH, "--junit", JUNIT, outputs=OUTPUTS_FILE) == 0
 
-    @rule(name=names, size=st.sampled_from([None, 4, 7]), broken=st.sampled_from([False, False, False, True]))
+    def edit(self, edit):
+        """Broken files are mended first, so that most commands get somewhere."""
+        if self.kernel[0] == "syntax error":
+            self.edit_kernel(self.factor, 0)
+        self.edit_suite("a", self.sizes.get("a"), broken=False)
+        if edit:
+            getattr(self, f"edit_{edit[0]}")(*edit[1:])
+
     def edit_suite(self, name, size, broken):
         self.sizes = {name: size for name, size in (self.sizes | {name: size}).items() if size} or self.sizes
         line = "  - {{id: {}, op: scale, params: {{n: {}}}, tolerance: {{rtol: 0, atol: 0.1}}}}\n"
@@ -106,29 +118,30 @@ class Commands(RuleBasedStateMachine):
             "cases:\n" + "".join(line.format(*each) for each in self.sizes.items()) + "]" * broken
         )
 
-    @rule(factor=st.sampled_from([2, 3]))
     def edit_reference(self, factor):
         self.factor = factor
         Path("scale.py").write_text(REFERENCE.format(factor=factor))
 
-    @rule(factor=st.sampled_from([2, 2, 3, "syntax error"]), comment=st.integers(0, 1))
     def edit_kernel(self, factor, comment):
         self.kernel = factor, comment
         Path("kernels.py").write_text(KERNEL.format(factor=factor, comment=comment, version=self.kernel))
 
-    @rule(select=filters, stop=interruptions)
-    def gen(self, select, stop):
+    @rule(edit=edits, select=filters, stop=interruptions)
+    def gen(self, edit, select, stop):
+        self.edit(edit)
         if self.command("gen", *SUITE, "-o", GOLDEN_FILE, *select, stop=stop) == 0:
             self.require_todays_goldens(pipeline.show(GOLDEN_FILE).header.plan.cases)
 
-    @rule(select=filters, resume=resumes, stop=interruptions)
-    def exec(self, select, resume, stop):
+    @rule(edit=edits, select=filters, resume=resumes, stop=interruptions)
+    def exec(self, edit, select, resume, stop):
+        self.edit(edit)
         self.command(
             "exec", GOLDEN_FILE, "-o", OUTPUTS_FILE, *LAUNCH, *select, *resume, outputs=OUTPUTS_FILE, stop=stop
         )
 
-    @rule(select=filters, resume=resumes, stop=interruptions)
-    def run(self, select, resume, stop):
+    @rule(edit=edits, select=filters, resume=resumes, stop=interruptions)
+    def run(self, edit, select, resume, stop):
+        self.edit(edit)
         before = self.cases_in(OUTPUTS_FILE)
         words = ["run", *SUITE, "-o", "data", *LAUNCH, "--junit", JUNIT, *select, *resume]
         status = self.command(*words, outputs=OUTPUTS_FILE, stop=stop)
@@ -139,17 +152,15 @@ class Commands(RuleBasedStateMachine):
         else:
             assert "--force" not in self.output
 
-    @rule(numbers=st.sampled_from([[1], [2], [1, 2], [1, 2]]))
-    def exec_shards(self, numbers):
+    @rule(edit=edits, numbers=st.sampled_from([[1, 2], [1], [2]]), stop=interruptions)
+    def shard_and_merge(self, edit, numbers, stop):
         for number in numbers:
             part = SHARDS[number - 1]
             self.command("exec", GOLDEN_FILE, "-o", part, "--shard", f"{number}/2", "--force", *LAUNCH, outputs=part)
-
-    @rule(parts=st.sampled_from([SHARDS, SHARDS, SHARDS[:1]]), stop=interruptions)
-    def merge(self, parts, stop):
-        if self.command("merge", *parts, "-o", OUTPUTS_FILE, outputs=OUTPUTS_FILE, stop=stop) == 0:
-            assert len({self.written_by[part] for part in parts}) == 1
-            self.written_by[OUTPUTS_FILE] = self.written_by[parts[0]]
+            self.edit(edit)
+        if self.command("merge", *SHARDS, "-o", OUTPUTS_FILE, outputs=OUTPUTS_FILE, stop=stop) == 0:
+            assert len({self.written_by[part] for part in SHARDS}) == 1
+            self.written_by[OUTPUTS_FILE] = self.written_by[SHARDS[0]]
             self.require_honest([OUTPUTS_FILE])
 
     @rule(
@@ -162,7 +173,7 @@ class Commands(RuleBasedStateMachine):
         if self.command(*words) == 0 and not select:
             assert self.passes(files) == set(pipeline.show(GOLDEN_FILE).header.plan.cases)
 
-    @rule(name=st.sampled_from(["gen", "exec", "merge", "run", "compare"]), mistake=mistakes)
+    @rule(mistake=mistakes, name=st.sampled_from(["run", "exec", "merge", "compare", "gen"]))
     def mistype(self, name, mistake):
         words = {
             "gen": [*SUITE, "-o", GOLDEN_FILE],
@@ -278,7 +289,7 @@ def test_green_is_earned_and_nothing_is_lost(monkeypatch):
     """References run in this process too, to keep it quick."""
     monkeypatch.setattr("pipeline.stages.generate.local.Worker", lambda *_: nullcontext(InProcess(None)))
     monkeypatch.setattr("pipeline.stages.generate.local.cores", lambda: 1)
-    run_state_machine_as_test(Commands, settings=settings(max_examples=5, stateful_step_count=25))
+    run_state_machine_as_test(Commands, settings=settings(max_examples=12, stateful_step_count=12))
 
 
 @pytest.mark.slow
