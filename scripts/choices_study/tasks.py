@@ -135,7 +135,7 @@ def nearest_numpy(x, book):
 
 def permute(x, expert):
     order = expert.flatten().argsort()
-    place = torch.empty_like(order)
+    place = torch.full_like(order, -1)
     place[order] = torch.arange(len(order))
     return x[order // expert.shape[1]], place
 

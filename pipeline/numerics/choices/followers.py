@@ -167,12 +167,11 @@ class _Trial:
         if not self._fits(name, kind):
             return False
         given = reading.by_slot(site, output.values)
-        if kind == "score":
-            return not apart(given, _scores(site, keys).values, np.zeros(1)).any()
         if kind == "slot":
             order = -1 if reading.backwards else 1
             return site.k == site.length and np.array_equal(given[:, ::order, 0], np.argsort(keys[:, ::order]))
-        return np.array_equal(given[..., 0], keys)
+        foretold = keys[..., None] if kind == "key" else _scores(site, keys).values
+        return self._matches(reading, output, foretold, np.zeros(1))
 
     def _confirmed(self, reading: Reading, name: str, tables: Tables, picks: Array) -> bool:
         site, table = self.site, tables.by_output[name].values
@@ -183,8 +182,11 @@ class _Trial:
         foretold = np.take_along_axis(table, picks[..., None], 1)
         if reading.kinds[name] == "share":
             foretold = foretold * table[:, : site.k].sum(1, keepdims=True) / foretold.sum(1, keepdims=True)
-        given, bound = (reading.by_slot(site, side) for side in (output.values, output.bound))
-        return not apart(foretold, given, bound * output.dtype.inexact).any()
+        return self._matches(reading, output, foretold, reading.by_slot(site, output.bound) * output.dtype.inexact)
+
+    def _matches(self, reading: Reading, output: Flat, foretold: Array, bound: Array) -> bool:
+        wrong = apart(foretold, reading.by_slot(self.site, output.values), bound)
+        return not (wrong if output.undefined is None else wrong & ~reading.by_slot(self.site, output.undefined)).any()
 
 
 def _scores(site: Site, keys: Array) -> Table:

@@ -49,7 +49,8 @@ class Traced(NamedTuple):
     """One output of one run."""
 
     values: Array  # as the reference gave them, not yet rounded to `dtype`
-    bound: Array | None  # how far a right kernel may be off, broadcasting to the values; None if they are exact
+    # How far a right kernel may be off, broadcasting to the values; None if they are exact. Most runs never ask.
+    bound: Array | Callable[[], Array] | None
     dtype: DType
     undefined: Array | None = None  # True where the contract says nothing
 

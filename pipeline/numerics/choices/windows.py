@@ -47,11 +47,11 @@ def find_window(runs: Runs, number: int) -> Window | None:
 
     def depth_from(from_end: bool) -> int:
         if not enough(length - 1, from_end):
-            return length
+            return int(length)
         most = 1
         while not enough(most, from_end):
             most *= 2
-        return int(bisect_left(range(most), True, lo=most // 2, key=lambda depth: enough(depth, from_end)))
+        return bisect_left(range(most), True, lo=most // 2, key=lambda depth: enough(depth, from_end))
 
     head, tail = depth_from(False), depth_from(True)
     if head + tail == length + 1 and min(head, tail) > 1:

@@ -1,6 +1,7 @@
 """References as users write them, with right answers that differ and wrong ones that come close."""
 
 import re
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -44,12 +45,15 @@ def f32(*values):
     return np.array(values, np.float32)
 
 
-@pytest.mark.parametrize("task", TASKS)
-def test_right_kernels_pass_and_wrong_ones_fail(task):
-    trials = list(examine(task, "bfloat16", seed=1))
+@pytest.mark.parametrize(
+    ("task", "dtype"),
+    [*product(TASKS, ["float16"]), *product(["route", "grouped_route", "experts_in_a_loop", "top_p"], ["bfloat16"])],
+)
+def test_right_kernels_pass_and_wrong_ones_fail(task, dtype):
+    trials = list(examine(task, dtype, seed=1))
     assert [trial for trial in trials if trial.right == bool(trial.objection)] == []
     assert {trial.right for trial in trials} == {True, False}
-    assert max(trial.unjudged for trial in trials) < 0.3
+    assert max(trial.unjudged for trial in trials) < 0.02
 
 
 def test_the_examples_in_the_docs_pass(tmp_path, golden_cli):
@@ -107,6 +111,16 @@ def test_a_failure_names_the_row_the_keys_and_their_scores():
     assert "row 1 has 0 again and lacks 1 (score 7.5)" in reason([0, 0])
     assert "row 1 has 2 (score 7) before 1 (score 7.5)" in reason([2, 1])
     assert "row 1 has 0 (score 7) and lacks 1 (score 7.5)" in reason([0, 2])
+
+
+def test_undefined_slots_of_a_ranking_do_not_spoil_the_others():
+    def best(x):
+        scores, ids = x.topk(3)
+        return undefined(ids, scores < 0)
+
+    golden = Golden(best, "torch", x=f32([4, 4, -1, -2], [1, 2, 3, 0]))
+    assert golden.accepts([[0, 1, 99], [2, 1, 0]]) and golden.accepts([[1, 0, 1], [2, 1, 0]])
+    assert not golden.accepts([[1, 2, 0], [2, 1, 0]]) and not golden.accepts([[1, 1, 0], [2, 1, 0]])
 
 
 def test_weights_must_belong_to_the_kernels_own_ids():

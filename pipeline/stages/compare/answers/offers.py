@@ -46,10 +46,17 @@ def take(tensor: Tensor, positions: Array) -> Array:
     pieces = [tensor.read(0, 0)]
     for part in np.split(rising, np.flatnonzero(np.diff(rising // _STEP)) + 1) if flat.size else ():
         pieces.append(tensor.read(int(part[0]), int(part[-1]) + 1)[part - part[0]])
-    found = decode(np.concatenate(pieces), tensor.dtype)
+    bits = np.concatenate(pieces)
+    found = bits.view(np.uint8) if tensor.dtype.kind == "bool" else decode(bits, tensor.dtype)  # unwritten is not True
     values = np.empty_like(found)
     values[order] = found
     return values.reshape(positions.shape)
+
+
+def unjudged_at(output: Output, positions: Array) -> Array:
+    if not (output.answers and output.answers.unjudged):
+        return np.zeros(positions.shape, bool)
+    return np.asarray((take(output.answers.unjudged, positions >> 3) >> (positions & 7)) & 1, bool)
 
 
 def nearest(

@@ -10,7 +10,7 @@ from pipeline.core.dtypes import Array, decode, rounded
 from pipeline.core.judges import Output
 from pipeline.core.notation import listed, number
 from pipeline.core.tensors import Tensor
-from pipeline.stages.compare.answers.offers import Offers, take
+from pipeline.stages.compare.answers.offers import Offers, take, unjudged_at
 from pipeline.stages.compare.pairs import Span
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -36,7 +36,12 @@ class Picks:
         margins = self._part(ranking.margins) if ranking.margins else 0
         self._low, self._high = self._scores - margins, self._scores + margins
         self._own = self._starts[:, None] + np.arange(ranking.k)
-        self._given = self._identified()  # -1 for a key that is no candidate, or is there once too often
+        lead = ranking.leads[0]
+        free = unjudged_at(outputs[lead], self._places(lead)[..., 0])
+        if follower_of(outputs[lead]).kind == "slot":
+            free = np.broadcast_to(free.any(axis=1, keepdims=True), free.shape)
+        # -1 for a key that is no candidate, or is there once too often.
+        self._given = self._completed(self._identified(free), free)
         self.right = self._allowed()
         self._picks = np.where(self.right[:, None], self._given, self._own)
 
@@ -102,7 +107,7 @@ class Picks:
         values = take(self._actual[name], self._places(name))
         return self._in_order(np.argsort(values, 1)) if follower_of(self._outputs[name]).kind == "slot" else values
 
-    def _identified(self) -> Array:
+    def _identified(self, free: Array) -> Array:
         """Where several candidates look alike, the first pick that looks so is the best of them."""
         rows = np.arange(self._rows.size, dtype=np.uint64)
         wanted: Array = np.repeat(rows, self._ends - self._starts)
@@ -111,6 +116,7 @@ class Picks:
             table, dtype = self._table(name), self._actual[name].dtype
             wanted = _hashed(wanted, rounded(table, dtype) if dtype.inexact else table)
             given = _hashed(given, self._read(name).reshape(given.size, -1))
+        given[free.ravel()] = _ODD
         by_wanted, by_given = np.argsort(wanted, kind="stable"), np.argsort(given, kind="stable")
         wanted, given = wanted[by_wanted], given[by_given]
         at = np.searchsorted(wanted, given) + np.arange(given.size) - np.searchsorted(given, given)
@@ -118,6 +124,13 @@ class Picks:
         picks = np.empty_like(self._own)
         picks.flat[by_given] = np.where(matched, by_wanted.take(at, mode="clip"), -1)
         return np.where((self._starts[:, None] <= picks) & (picks < self._ends[:, None]), picks, -1)
+
+    def _completed(self, picks: Array, free: Array) -> Array:
+        """Slots that are not judged may hold anything, so they count as holding the best of the keys left."""
+        if not free.any():
+            return picks
+        left = np.setdiff1d(np.arange(self._keys.size), picks[~free])
+        return np.where(free, left.take(np.searchsorted(left, self._starts)[:, None] + free.cumsum(1) - 1), picks)
 
     def _allowed(self) -> Array:
         picks, ranking = np.where(self._given < 0, self._own, self._given), self._ranking

@@ -47,8 +47,6 @@ class Followed:
         counts = np.ones(wrong.size, bool)
         if lead.answers.units and branch_of_unit is not None:
             counts &= take(ranking.branches, wrong) == branch_of_unit[lead.answers.units.of(firsts, size)]
-        if lead.answers.unjudged:
-            counts &= (take(lead.answers.unjudged, firsts >> 3) >> (firsts & 7)) & 1 == 0
         named = sorted(zip(rows[counts].tolist(), wrong[counts].tolist(), strict=True))
         reasons = [
             f"row {row} {Picks(ranking, (at, at + 1), self._outputs, self._actual).fault()}"
