@@ -54,7 +54,7 @@ cases:
     description: one key, a full block, a key more, and several blocks
     op: paged_attention
     tags: [small]
-    params: {k_lens: [1, 16, 17, 131], heads: 6, kv_heads: 2, head_dim: 48, block_size: 16}
+    params: {k_lens: [1, 16, 17, 131, 5, 47, 32], heads: 12, kv_heads: 2, head_dim: 48, block_size: 16}
     sweep: &halves {dtype: [float16, bfloat16]}
 
   - id: dynamic_quant
@@ -78,6 +78,44 @@ cases:
     tags: [small]
     params: {tokens: 67, experts: 65, k: 6, scoring: sigmoid, biased: true, groups: 5, kept_groups: 2, scale: 2.5}
     sweep: {group_score: [max, top2], dtype: [bfloat16, float32]}
+
+  # Whole blocks and many rows; rows shorter than 32 bytes; and one row, where allowed too long for on-chip memory.
+  - {id: rms_norm_whole, op: rms_norm, tags: [small], params: &whole {rows: 130, hidden: 256, dtype: bfloat16}}
+  - {id: rms_norm_short, op: rms_norm, tags: [small], params: &short {rows: 67, hidden: 7, dtype: float16}}
+  - {id: rms_norm_long, op: rms_norm, tags: [small], params: &long {rows: 1, hidden: 131101, dtype: float16}}
+  - {id: add_rms_norm_whole, op: add_rms_norm, tags: [small], params: *whole}
+  - {id: add_rms_norm_short, op: add_rms_norm, tags: [small], params: *short}
+  - {id: add_rms_norm_long, op: add_rms_norm, tags: [small], params: *long}
+  - {id: layer_norm_whole, op: layer_norm, tags: [small], params: *whole}
+  - {id: layer_norm_short, op: layer_norm, tags: [small], params: *short}
+  - {id: layer_norm_long, op: layer_norm, tags: [small], params: *long}
+  - {id: swiglu_whole, op: swiglu, tags: [small], params: *whole}
+  - {id: swiglu_short, op: swiglu, tags: [small], params: *short}
+  - {id: swiglu_long, op: swiglu, tags: [small], params: *long}
+  - {id: dynamic_quant_whole, op: dynamic_quant, tags: [small], params: *whole}
+  - {id: dynamic_quant_short, op: dynamic_quant, tags: [small], params: *short}
+  - {id: dynamic_quant_long, op: dynamic_quant, tags: [small], params: *long}
+  - {id: softmax_whole, op: softmax, tags: [small], params: {rows: 130, columns: 256, dtype: bfloat16}}
+  - {id: softmax_short, op: softmax, tags: [small], params: {rows: 67, columns: 7, dtype: float16}}
+  - {id: softmax_long, op: softmax, tags: [small], params: {rows: 1, columns: 65551, dtype: float32}}
+  - {id: rotary_whole, op: rotary_embedding, tags: [small], params: {tokens: 1, heads: 1, dtype: float16}}
+  - {id: rotary_short, op: rotary_embedding, tags: [small],
+     params: {tokens: 33, heads: 3, head_dim: 6, dtype: float16}}
+  - {id: attention_whole, op: attention, tags: [small],
+     params: {q_lens: [256], k_lens: [256], heads: 2, kv_heads: 1, dtype: bfloat16}}
+  - {id: attention_short, op: attention, tags: [small],
+     params: {q_lens: [19], k_lens: [19], heads: 2, kv_heads: 2, head_dim: 7, dtype: float16}}
+  - {id: attention_one, op: attention, tags: [small],
+     params: {q_lens: [1], k_lens: [1031], heads: 1, kv_heads: 1, dtype: float16}}
+  - {id: paged_one, op: paged_attention, tags: [small],
+     params: {k_lens: [1031], heads: 1, kv_heads: 1, dtype: float16}}
+  - {id: quant_matmul_whole, op: quant_matmul, tags: [small], params: {m: 128, k: 256, n: 128, dtype: bfloat16}}
+  - {id: quant_matmul_short, op: quant_matmul, tags: [small], params: {m: 1, k: 7, n: 13, dtype: float16}}
+  - {id: grouped_matmul_whole, op: grouped_matmul, tags: [small],
+     params: {group_sizes: [64, 128], k: 256, n: 128, dtype: float32}}
+  - {id: grouped_matmul_short, op: grouped_matmul, tags: [small],
+     params: {group_sizes: [0, 1], k: 7, n: 13, dtype: float16}}
+  - {id: gating_whole, op: moe_gating_top_k, tags: [small], params: {tokens: 1, experts: 256, k: 16, dtype: float32}}
 
   # One layer of each model, on one card, for a prompt of 2,048 tokens or a step of decoding.
   - {id: llama3_8b_rms_norm, op: rms_norm, tags: &llama [model, llama3-8b],
