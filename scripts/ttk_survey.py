@@ -1,7 +1,8 @@
 """Count how much of a checkout of hicann/ops-nn works here: `python scripts/ttk_survey.py PATH`.
 
-Every kernel row is parsed. Those in scope are generated, in memory. For each operator, a few of them are then checked
-against a direct call of the plugin, which shares no code with `pipeline.sources.ttk`, and judged with a planted fault.
+Every row and every aclnn header is parsed. The rows in scope are generated, in memory. For each operator, a few of them
+are then judged twice: with a direct call of the plugin as the kernel, and with a fault planted in its result.
+For kernel rows that call shares no code with `pipeline.sources.ttk`.
 """
 
 import argparse
@@ -14,15 +15,21 @@ import re
 import sys
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from pipeline.core.dtypes import decode, rounded
+from pipeline.core.dtypes import decode
+from pipeline.core.errors import FieldError
+from pipeline.core.judges import Elementwise
 from pipeline.core.nesting import deep_flat, flat, nest
 from pipeline.core.tensors import Tensor
+from pipeline.core.torch_tensors import from_torch, to_torch
+from pipeline.ops.apis import header
+from pipeline.runtime.neighbours import code_beside
 from pipeline.runtime.workers import Worker, WorkerFailure
 from pipeline.sources.ttk import load_cases
 from pipeline.sources.ttk.columns import parse_row
@@ -33,8 +40,7 @@ from pipeline.stages.compare.case import judge_case
 from pipeline.stages.compare.rules import Rules
 from pipeline.stages.generate.golden import compute
 
-MOST_ELEMENTS = 2**20
-LIBRARIES = {"numpy", "torch", "ml_dtypes", *sys.stdlib_module_names}
+UNWANTED = {"subprocess", "socket", "urllib", "http", "requests"}
 WIDER = {
     "float16": "float32",
     "bfloat16": "float32",
@@ -48,54 +54,79 @@ ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
+    parser.add_argument("--kind", choices=("kernel", "aclnn"), default="kernel")
+    parser.add_argument("--elements", type=float, default=2**20, help="the most that a row's tensors may have")
     parser.add_argument("--sample", type=int, default=3, help="cases of each operator to check and to plant faults in")
-    parser.add_argument("--most", type=int, help="generate only so many cases of each operator, for a quick look")
+    parser.add_argument("--most", type=int, help="generate only so many cases of each operator, evenly spaced")
     parser.add_argument("--op", action="append", help="only this operator")
+    parser.add_argument("--auto", action="store_true", help="ignore the tolerances that rows and plugins state")
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
 
-    by_op = in_scope(options.checkout.resolve())
+    if options.kind == "aclnn":
+        count_headers(options.checkout)
+    by_op = in_scope(options.checkout.resolve(), options.kind, options.elements)
+    print(f"in scope: {sum(map(len, by_op.values())):,} rows of {len(by_op)} operators")
     by_op = {op: spread(cases, options.most) for op, cases in by_op.items() if op in (options.op or by_op)}
+    by_op = {op: list(map(under_auto, cases)) if options.auto else cases for op, cases in by_op.items()}
     with ThreadPoolExecutor(options.jobs) as pool:
-        surveys = list(pool.map(lambda cases: survey(cases, options.sample), by_op.values()))
-    counts = sum((counts for counts, _ in surveys), Counter())
-    for _, notes in surveys:
-        for note, times in notes.items():
-            print(f"  {times:4} {note}")
-    total = sum(map(len, by_op.values()))
-    print(f"in scope: {total:,} rows of {len(by_op)} operators")
-    print(f"generated: {counts['generated']:,} ({counts['generated'] / total:.1%})")
+        counts = sum(pool.map(lambda cases: survey(cases, options.sample), by_op.values()), Counter())
+    total = sum(map(len, by_op.values())) - counts["lack a library"]
+    print(f"left out, since the plugin imports a library that is not installed: {counts['lack a library']:,}")
+    print(f"generated: {counts['generated']:,} of {total:,} ({counts['generated'] / total:.1%})")
+    print(f"traced: {counts['traced']:,}")
     print(f"sampled: {counts['sampled']} cases of {counts['operators']} operators")
-    for check in ("equal to a direct call", "right outputs pass", "planted fault fails"):
+    for check in ("a direct call passes", "a planted fault fails"):
         print(f"{check}: {counts[check]}")
 
 
-def in_scope(checkout):
-    """By operator, the enabled rows that are small enough and whose plugin needs only the usual libraries."""
-    plugins, by_op, rows, parsed = Plugins([checkout]), defaultdict(list), 0, 0
+def count_headers(checkout):
+    texts = [path.read_text("utf-8", "replace") for path in checkout.rglob("aclnn_*.h")]
+    declared = sum(len(set(re.findall(r"aclnn\w+GetWorkspaceSize\s*\([^()]*\)\s*;", text))) for text in texts)
+    apis = [parameters for text in texts for parameters in header.parse(text).values()]
+    known = sum(all(each.type in header.TYPES for each in parameters) for parameters in apis)
+    print(f"headers: {len(texts)}; {known} of their {declared} APIs parse, with only types that exec can pass")
+
+
+def in_scope(checkout, kind, elements):
+    """By operator, the enabled rows that are small enough and have a plugin."""
+    plugins, by_op, counts = Plugins([checkout]), defaultdict(list), Counter()
+    key = rb"\A[^\n]*\bop_name\b" if kind == "kernel" else rb"\A[^\n]*\bapi_name\b[^\n]*\n[^\n]*aclnn[A-Z]"
     for path in sorted(checkout.rglob("*.csv")):
-        if not re.search(rb"\bop_name\b", path.read_bytes().partition(b"\n")[0]):
+        if not re.search(key, path.read_bytes()):
             continue
-        [table] = read_tables(path)
-        rows += len(table.rows)
-        parsed += sum(bool(parse_row(origin, cells, path.parent)) for origin, cells, _ in table.rows)
-        cells = {origin: cells for origin, cells, _ in table.rows}
+        rows = {}
+        for origin, cells, problem in (entry for table in read_tables(path) for entry in table.rows):
+            counts["rows"] += 1
+            with suppress(FieldError):
+                rows |= {} if problem else {origin: parse_row(origin, cells, path.parent)}
+        counts["parsed"] += len(rows)
         for case in load_cases(path, plugins):
-            row = parse_row(case.id, cells[case.origin], path.parent)
-            small = sum(math.prod(tensor.shape) for tensor in flat(row.inputs) if tensor) <= MOST_ELEMENTS
+            counts["enabled"] += 1
+            tensors = flat(rows[case.origin].inputs) if case.origin in rows else []
+            small = sum(math.prod(tensor.shape) for tensor in tensors if tensor) <= elements
             plain = "no plugin" not in case.error if case.error else case.plugin_files and is_plain(case.plugin_files)
             if small and plain:
                 by_op[case.op].append(case)
-    print(f"parsed: {parsed:,} of {rows:,} kernel rows")
+    print(f"parsed: {counts['parsed']:,} of {counts['rows']:,} {kind} rows, of which {counts['enabled']:,} are enabled")
     return by_op
 
 
 @cache
-def is_plain(files):
+def is_plain(declaring):
+    """It starts no process and opens no connection."""
+    files = {file for each in declaring if each.suffix == ".py" for file in (each, *code_beside(each))}
     nodes = [node for file in files if file.suffix == ".py" for node in ast.walk(ast.parse(file.read_bytes()))]
     modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     modules += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
-    return {name.partition(".")[0] for name in modules} <= LIBRARIES | {file.stem for file in files}
+    return UNWANTED.isdisjoint(name.partition(".")[0] for name in modules)
+
+
+def under_auto(case):
+    if case.error:
+        return case
+    row, plugin = replace(case.operator.row, closeness=(), atols=()), replace(case.operator.plugin, spec=None)
+    return replace(case, operator=replace(case.operator, row=row, plugin=plugin), compare_hook=False)
 
 
 def spread(cases, count):
@@ -107,46 +138,48 @@ def survey(cases, sample):
     with Worker(ONE_THREAD) as worker:
         for case in cases:
             try:
-                error, elements = worker.call(generate, pickle.dumps(case), timeout=120)
+                error, elements, fallback = worker.call(generate, pickle.dumps(case), timeout=300)
             except WorkerFailure as failure:
-                error = str(failure)
-            if error:
-                notes[f"{case.op}: {re.sub(r'(?<![a-z0-9])[0-9]+', 'N', error)[:170]}"] += 1
-            else:
-                counts["generated"] += 1
+                error, fallback = str(failure), ""
+            counts["lack a library"] += bool(error and error.startswith("ModuleNotFoundError"))
+            if error or fallback:
+                notes[re.sub(r"(?<![a-z0-9:])[0-9]+", "N", error or f"not traced: {fallback}")[:200]] += 1
+            if not error:
+                counts.update(generated=1, traced=not fallback)
                 good += [case] * bool(elements)
-        if not good and "unjudged" in error:
-            notes[f"{case.op}: sampled with its first output only"] += 1
-            good = [first_output_only(case) for case in cases]
         counts["operators"] += bool(good)
         for case in spread(good, sample):
             counts["sampled"] += 1
-            for check, passed in worker.call(examine, pickle.dumps(case), timeout=600).items():
-                counts[check] += passed
-                notes.update([f"{case.op}: NOT {check}: {case.id}"] * (not passed))
-    return counts, notes
-
-
-def first_output_only(case):
-    row = case.operator.row
-    return replace(case, operator=replace(case.operator, row=replace(row, outputs=row.outputs[:1])))
+            for check, objection in worker.call(examine, pickle.dumps(case), timeout=600).items():
+                counts[check] += not objection
+                notes.update([f"NOT {check}: {case.id}: {objection[:200]}"] * bool(objection))
+    for note, times in notes.items():
+        print(f"  {times:4} {cases[0].op}: {note}", flush=True)
+    return counts
 
 
 def generate(case):
     golden = compute(pickle.loads(case))
-    return golden.error, sum(math.prod(output.shape) for output in golden.outputs.values())
+    outputs = [output for output in golden.outputs.values() if output.expected]
+    fallbacks = [output.judge.bound.fallback for output in outputs if isinstance(output.judge, Elementwise)]
+    return golden.error, sum(math.prod(output.shape) for output in outputs), max(fallbacks, default="")
 
 
 def examine(case):
     case = pickle.loads(case)
     golden = compute(case)
-    right = {name: Tensor.from_values(out.expected.values(), out.dtype) for name, out in golden.outputs.items()}
-    name = next(name for name, tensor in right.items() if tensor.size)
-    return {
-        "equal to a direct call": equals_direct_call(case, golden),
-        "right outputs pass": passes(case, golden, right, right),
-        "planted fault fails": not passes(case, golden, right | {name: spoilt(right[name])}, right),
-    }
+    objections = ["the plugin cannot be called"]
+    for promote in (True, False):  # either is how a kernel may compute
+        try:
+            right = as_outputs(case, golden, promote)
+        except Exception:
+            continue
+        objections.append(objection(case, golden, right, right))
+        if not objections[-1]:
+            name = next(name for name, tensor in right.items() if tensor.size)
+            caught = objection(case, golden, right | {name: spoilt(right[name])}, right)
+            return {"a direct call passes": "", "a planted fault fails": "" if caught else "it passes"}
+    return {"a direct call passes": objections[-1]}
 
 
 def spoilt(tensor):
@@ -166,29 +199,33 @@ def spoilt(tensor):
     return Tensor.from_values(values.reshape(tensor.shape), tensor.dtype)
 
 
-def passes(case, golden, actual, baseline):
+def objection(case, golden, actual, baseline):
     if golden.compare_hook:
         with compare_hook([case.operator.plugin.spec.file]) as hook:
             hooked = hook(golden, actual)
         if hooked.verdicts:
-            return all(passed for passed, _ in hooked.verdicts.values())
+            return "; ".join(why for passed, why in hooked.verdicts.values() if not passed)
         golden, actual = hooked.case, hooked.actual
-    return all(result.passed for result in judge_case(golden, actual, Rules(explain=False), baseline).values())
+    results = judge_case(golden, actual, Rules(explain=False), baseline)
+    return "; ".join(f"{name}: {result.reason}" for name, result in results.items() if not result.passed)
 
 
-def equals_direct_call(case, golden):
-    """Each output is the plugin's result, promoted or not, rounded once: to float32, or to the output's dtype."""
-    runs = []
-    for promote in (True, False):
-        try:
-            runs.append(call_directly(case, golden, promote))
-        except Exception:
-            continue
-    declared = [i for i, tensor in enumerate(flat(case.operator.row.outputs)) if tensor]
-    declared = [i for i in declared if any(run[i] is not None for run in runs)]
-    return all(
-        any(same(output, run[i]) for run in runs) for i, output in zip(declared, golden.outputs.values(), strict=True)
-    )
+def as_outputs(case, golden, promote):
+    row = case.operator.row
+    if row.kind == "kernel":
+        declared, results = flat(row.outputs), call_directly(case, golden, promote)
+    else:
+        declared, results = flat([row.inputs[i] for i in case.operator.outputs]), call_as_aclnn(case, golden)
+    results = [result for tensor, result in zip(declared, results, strict=False) if tensor]
+    pairs = zip(golden.outputs.items(), results, strict=True)
+    return {name: rounded_into(output, result) for (name, output), result in pairs if output.expected}
+
+
+def call_as_aclnn(case, golden):
+    operator = case.operator
+    slots = list(operator.with_buffers(golden.inputs).values())
+    hand = to_torch if operator.uses_torch else lambda tensor: tensor.typed().copy()
+    return operator.compute(nest([each and hand(each) for each in flat(slots)], slots), 0, promoted=False)
 
 
 def call_directly(case, golden, promote):
@@ -217,19 +254,15 @@ def call_directly(case, golden, promote):
         return deep_flat(function(*nest([each and array(each) for each in flat(slots)], slots), **keywords))
 
 
-def same(output, result):
-    stored, dtype = output.expected.values().reshape(-1), output.dtype
-    result = np.asarray(result)
+def rounded_into(output, result):
+    dtype, result = output.dtype, from_torch(result).typed() if hasattr(result, "detach") else np.asarray(result)
     if result.dtype == np.uint8 and dtype.kind == "float" and dtype.bits <= 8:
         result = decode(result, dtype)
     values = Tensor.from_array(result).values().reshape(-1)
     if dtype.paired and values.dtype.kind != "c":
         values = values[::2] + 1j * values[1::2]
     with np.errstate(all="ignore"):
-        return values.shape == stored.shape and bool(
-            np.array_equal(rounded(values, dtype), stored, equal_nan=dtype.inexact)
-            or (dtype.inexact and np.allclose(stored, values, rtol=2.0**-23, atol=2.0**-149, equal_nan=True))
-        )
+        return Tensor.from_values(values.reshape(output.shape), dtype)
 
 
 if __name__ == "__main__":

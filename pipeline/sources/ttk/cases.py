@@ -72,7 +72,7 @@ def _case(entry: Entry, name: str, folder: Path, find: Callable[[str, Kind], Plu
         fields["products"] = row.products
         fields["allow_trivial"] = flag(cells, "allow_trivial", default=False)
         plugin = find(row.op, row.kind)
-        operator = _operator(row, plugin)
+        operator = _operator(row, plugin, fields["seed"])
         limits.check_tensors(operator)
     except GoldenError as error:
         cause = f"{origin}: {error}" if problem or isinstance(error, FieldError) else str(error)
@@ -91,13 +91,14 @@ def _case(entry: Entry, name: str, folder: Path, find: Callable[[str, Kind], Plu
     )
 
 
-def _operator(row: Row, plugin: Plugin) -> RowOperator:
+def _operator(row: Row, plugin: Plugin, seed: int) -> RowOperator:
     if row.kind == "kernel":
         return kernel_operator(row, plugin)
+    if row.golden_api.lower() == "disable":
+        raise GoldenError("golden_api is `disable`, so there is nothing to judge the outputs by")
     try:
+        from pipeline.sources.ttk.aclnn_rows import aclnn_operator
         from pipeline.sources.ttk.e2e_rows import e2e_operator
     except ImportError as error:
-        raise GoldenError(f"e2e rows need torch ({error}): install npu-golden with its `torch` extra") from None
-    if row.kind == "aclnn":
-        raise GoldenError("aclnn rows are not supported")
-    return e2e_operator(row, plugin)
+        raise GoldenError(f"{row.kind} rows need torch ({error}): install npu-golden with its `torch` extra") from None
+    return aclnn_operator(row, plugin, seed) if row.kind == "aclnn" else e2e_operator(row, plugin)

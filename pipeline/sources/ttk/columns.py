@@ -167,7 +167,7 @@ def _side(
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     tensors = columns.tensors(shapes, f"{side}_dtypes", f"{side}_formats", files, ranges)
     layouts = [layout or "ND" for layout in columns.each(f"{side}_formats", shapes, fields.text)]
-    originals = _or(columns.each(f"{side}_ori_shapes", shapes, fields.original_shape, tuples=True), flat(shapes))
+    originals = _or(columns.each(f"{side}_ori_shapes", shapes, fields.optional_shape, tuples=True), flat(shapes))
     original_layouts = _or(columns.each(f"{side}_ori_formats", shapes, fields.text), layouts)
     tensors = [
         tensor and replace(tensor, original_shape=shape, original_layout=layout)
@@ -188,8 +188,8 @@ def _e2e(row: Row, columns: _Cells) -> Row:
     shapes = columns.shapes("tensor_view_shapes")
     tensors = columns.tensors(shapes, "tensor_dtypes", "tensor_formats", "manual_tensor_binaries", "input_data_ranges")
     views = zip(
-        columns.each("tensor_storage_shapes", shapes, fields.shape, tuples=True),
-        columns.each("tensor_view_strides", shapes, fields.shape, tuples=True),
+        columns.each("tensor_storage_shapes", shapes, fields.optional_shape, tuples=True),
+        columns.each("tensor_view_strides", shapes, fields.strides, tuples=True),
         columns.each("tensor_view_offsets", shapes, lambda offset: fields.shape([offset])[0]),
         strict=True,
     )
@@ -221,8 +221,6 @@ def _with_scalars(row: Row, columns: _Cells) -> Row:
 
 def _viewed(tensor: Declared, storage: Shape | None, strides: Shape | None, offset: int | None) -> Declared:
     shape = tensor.shape
-    if tensor.layout == "FRACTAL_NZ":  # the storage shape is the blocked one
-        return tensor
     dense = row_major(shape)
     view = View(shape, strides or dense, offset or 0)
     if len(view.strides) != len(shape):

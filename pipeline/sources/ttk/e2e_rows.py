@@ -4,40 +4,29 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
-import numpy as np
 import torch
 
-from pipeline.core.dtypes import FLOAT64, DType, get_dtype
+from pipeline.core.dtypes import FLOAT32, FLOAT64, DType, get_dtype
 from pipeline.core.errors import GoldenError, unknown
-from pipeline.core.judges import Output
 from pipeline.core.nesting import deep_flat, flat, nest, present_names
 from pipeline.core.params import Params
-from pipeline.core.tensors import Slot, Tensor
-from pipeline.core.torch_tensors import TORCH_TYPES, to_torch
+from pipeline.core.torch_tensors import TORCH_TYPES
 from pipeline.ops.apis.invocation import Invocation, convert, output_names, results_of
 from pipeline.ops.apis.names import Api, resolve
-from pipeline.ops.apis.signature import Binding, Given, Parameter
-from pipeline.ops.inputs import Constant, Fill
-from pipeline.sources.ttk.expected import Returned, make_expected
-from pipeline.sources.ttk.numpy_data import to_numpy, writable
-from pipeline.sources.ttk.operator import RowOperator, Tensors, both_ways, float_values, seed_of, when_nudged
+from pipeline.ops.apis.signature import Binding, Parameter
+from pipeline.sources.ttk.expected import Place, Returned
 from pipeline.sources.ttk.plugins import Plugin
-from pipeline.sources.ttk.row import Declared, Row
-from pipeline.sources.ttk.running import accepted, call_class, library_of, running, seed_globals
-from pipeline.sources.ttk.standards import tolerance_for
+from pipeline.sources.ttk.row import Row
+from pipeline.sources.ttk.running import accepted, call_class, library_of, running
+from pipeline.sources.ttk.torch_rows import TorchRow, size_of, with_logical_inputs
 
 
 def e2e_operator(row: Row, plugin: Plugin) -> "E2eRow":
     api = resolve(row.op)
-    if row.golden_api.lower() == "disable":
-        raise GoldenError("golden_api is `disable`, so there is nothing to judge the outputs by")
-    for tensor in filter(None, flat(row.inputs)):
-        if "FRACTAL" in tensor.layout or "C0" in tensor.layout:
-            raise GoldenError(f"tensor_formats: {tensor.layout} is not supported in e2e rows")
+    row = with_logical_inputs(row, row.written)
     golden_api = resolve(row.golden_api) if row.golden_api else None
     if (golden_api or not plugin.golden) and not _runs_on_cpu(row.golden_api or row.op):
         raise GoldenError(f"{row.golden_api or row.op} has no CPU version: give a golden_api, or a plugin to --plugin")
@@ -51,7 +40,7 @@ def e2e_operator(row: Row, plugin: Plugin) -> "E2eRow":
     takes_out |= not api.overloads and "torch_sip." not in row.op  # torch_sip writes into its arguments instead
     out = written if takes_out and not in_place else ()
 
-    sizes = [_given(slot) for i, slot in enumerate(row.inputs) if i not in out]
+    sizes = [size_of(slot) for i, slot in enumerate(row.inputs) if i not in out]
     binding = Invocation.plan(row.op, replace(api, overloads=api.overloads or stand_in), sizes, row.attributes).binding
     takers = iter(binding.tensors)
     names = [f"out{out.index(i)}" if i in out else next(takers).name for i in range(len(row.inputs))]
@@ -76,10 +65,9 @@ def e2e_operator(row: Row, plugin: Plugin) -> "E2eRow":
 
 
 @dataclass(frozen=True, kw_only=True)
-class E2eRow(RowOperator):
+class E2eRow(TorchRow):
     binding: Binding
-    out: tuple[int, ...]  # the inputs that are passed as `out=`
-    written: tuple[int, ...]  # those, or the arguments that hold the outputs afterwards
+    written: tuple[int, ...]  # `out`, or the arguments that hold the outputs afterwards
     changed: tuple[int, ...]  # further arguments that the API writes to
 
     def call(self) -> Params:
@@ -90,80 +78,44 @@ class E2eRow(RowOperator):
     def may_change(self) -> tuple[str, ...]:
         return tuple(self._flat_names(self.changed))
 
-    def fill(self, index: int, tensor: Declared) -> Fill:
-        slots = flat([[i] * len(slot) if isinstance(slot, list) else i for i, slot in enumerate(self.row.inputs)])
-        return Constant(1) if slots[index] in self.out and not tensor.file else super().fill(index, tensor)
+    def compute(self, slots: list[Any], seed: int, *, promoted: bool) -> list[Any]:
+        if self.by_plugin:
+            assert self.plugin.golden
+            keywords = {key: value for key, value in self.keywords().items() if key != "input_ranges"}
+            with running(self.plugin.golden, seed) as golden:
+                returned = self.call_plugin(golden, slots, keywords)
+            in_place = returned is None and not self.out  # else None is "no golden"
+        else:
+            name, slots = self.row.golden_api or self.row.op, self.widened(slots) if promoted else slots
+            sizes = list(map(size_of, self.arguments_among(self.row.inputs)))
+            returned = Invocation.plan(name, resolve(name), sizes, self.params()).run(self.arguments_among(slots))
+            in_place = returned is None or (name == self.row.op and not self.out)
+        results = results_of(returned, [slots[i] for i in self.written] if in_place else [])
+        return results or [None] * max(len(self._flat_names(self.written)), 1)
 
-    def customize(self, hook: Callable[..., Any], tensors: Tensors) -> Tensors:
-        """The hook writes into its arguments."""
-        copies = [tensor and writable(tensor) for tensor in tensors]
-        hand = Tensor.typed if self._lacks_dtype() else partial(to_torch, share=True)
-        self._call_plugin(hook, [each and hand(each) for each in copies], self.keywords())
-        return copies
+    def places(self, results: Sequence[Any]) -> list[Place | None]:
+        declared = filter(None, flat([self.row.inputs[i] for i in self.written]))
+        written = dict(zip(self._flat_names(self.written), declared, strict=True))
 
-    def golden(self, inputs: dict[str, Slot], accumulator: str) -> dict[str, Output]:
-        by_plugin = self.plugin.golden and not self.row.golden_api
-        # TTK never promotes for an e2e plugin, and some of them take a wider type for an integer one.
-        plain, promoted = (
-            (self._run_plugin(inputs), ())
-            if by_plugin
-            else both_ways(lambda promote: self._run_api(inputs, promote), promote=True)
-        )
-        nudged = when_nudged(
-            self._run_plugin if by_plugin else lambda moved: self._run_api(moved, bool(promoted)), inputs
-        )
+        def place(index: int, name: str, result: Any) -> Place | None:
+            if old := written.get(name):
+                return Place(name, old.dtype, old.seen_shape, name)
+            if result is None:  # the API itself gives nothing there, but a plugin only has no golden
+                return Place(name, self._dtype(index, FLOAT32), ()) if self.by_plugin else None
+            returned = Returned.of(result)
+            return Place(name, self._dtype(index, returned.dtype), returned.values.shape)
 
-        written = dict(zip(self._flat_names(self.written), self._members(inputs, self.written), strict=True))
-        if len(plain or promoted) < len(written):
-            raise GoldenError(
-                f"the golden returned {len(plain or promoted)} output(s), but the row lists {len(written)}"
-            )
-        stated, values, outputs = self.declared_tolerances(), float_values(inputs), {}
-        for i, name in enumerate(output_names(len(plain or promoted), list(written))):
-            if (plain or promoted)[i] is None:
-                continue
-            old = written.get(name)
-            narrow, wide = (_shaped(results[i], old) if results else None for results in (plain, promoted))
-            dtype = old.dtype if old else self._dtype(i, narrow or wide, inputs, trusted=bool(narrow and not by_plugin))
-            tolerance = tolerance_for(self.row, i, dtype, stated)
-            # In float64 a result can land on the other side of a step, so exact outputs keep the API's own precision.
-            exact = not dtype.inexact or dtype.bits < 16 or tolerance.standard == "bitwise"
-            moved = None if nudged.get(i) is None else _shaped(nudged[i], old)
-            outputs[name] = make_expected(
-                narrow, None if narrow and exact else wide, moved, dtype, tolerance, values, name if old else None
-            )
-        return outputs
+        names = output_names(max(len(results), len(written)), list(written))
+        return [place(i, name, results[i] if i < len(results) else None) for i, name in enumerate(names)]
 
-    def _run_api(self, inputs: dict[str, Slot], promote: bool) -> list[Any]:
-        name = self.row.golden_api or self.row.op
-        if self._lacks_dtype() and not promote:
-            raise GoldenError(f"torch lacks a dtype of this row, so {name} cannot be its golden")
-        tensors = nest([each and _on_cpu(each, promote) for each in flat(list(inputs.values()))], self.row.inputs)
-        sizes = [_given(slot) for slot in self._arguments(self.row.inputs)]
-        seed_globals(seed_of(inputs))
-        returned = Invocation.plan(name, resolve(name), sizes, self.params()).run(self._arguments(tensors))
-        in_place = name == self.row.op and not self.out
-        return results_of(returned, [tensors[i] for i in self.written] if in_place or returned is None else [])
-
-    def _run_plugin(self, inputs: dict[str, Slot]) -> list[Any]:
-        assert self.plugin.golden
-        hand = to_numpy if self._lacks_dtype() else lambda tensor: _on_cpu(tensor, promote=False)
-        members = [each and hand(each) for each in flat(list(inputs.values()))]
-        keywords = {key: value for key, value in self.keywords().items() if key != "input_ranges"}
-        with running(self.plugin.golden, seed_of(inputs)) as golden:
-            returned = self._call_plugin(golden, members, keywords)
-        tensors = nest(members, self.row.inputs)
-        # None is "no golden", unless the API too works in place.
-        return results_of(returned, [tensors[i] for i in self.written] if returned is None and not self.out else [])
-
-    def _call_plugin(self, function: Any, members: list[Any], context: Mapping[str, Any]) -> Any:
+    def call_plugin(self, function: Any, slots: list[Any], context: Mapping[str, Any]) -> Any:
         """Like the API: by position, with its defaults, and then the keywords that the function asks for."""
-        tensors, attributes = nest(members, self.row.inputs), deepcopy(dict(self.params()))
+        tensors, attributes = self.spelt(slots), deepcopy(dict(self.params()))
         function = resolve_name(function) if isinstance(function, str) else function
-        args, keywords = self.binding.arguments(self._arguments(tensors), attributes, convert)
+        args, keywords = self.binding.arguments(self.arguments_among(tensors), attributes, convert)
         if library_of(function) == "torch":
             return function(*args, **keywords)
-        use_numpy = self._lacks_dtype()
+        use_numpy = not self.uses_torch
         extra = deepcopy(dict(context)) | {"backend": "npu", "use_numpy": use_numpy, "use_torch": not use_numpy}
         passed = attributes.keys() & _names(self.binding.parameters)
         extra = {key: value for key, value in extra.items() if key not in passed}
@@ -181,20 +133,24 @@ class E2eRow(RowOperator):
         args += _further_defaults(function, self.binding.parameters, len(args))
         return function(*args, **accepted(function, keywords, args))
 
-    def _dtype(self, index: int, result: Returned | None, inputs: dict[str, Slot], *, trusted: bool) -> DType:
-        """A plugin may return a wider type than the API does."""
-        assert result
+    def _dtype(self, index: int, returned: DType) -> DType:
+        """A plugin may return a wider type than the API does, and so does a call with promoted inputs."""
         if stated := self.row.output_dtypes:
             if len(stated) > 1 and index >= len(stated):
                 raise GoldenError(f"output_dtypes has no entry for output {index}")
             return stated[index % len(stated)]
-        if trusted or not result.dtype.inexact:
-            return result.dtype
-        if (found := self._api_dtypes()) and index < len(found) and found[index]:
+        if not returned.inexact:
+            return returned
+        if (
+            (self.by_plugin or returned.real is FLOAT64)
+            and (found := self._api_dtypes())
+            and index < len(found)
+            and found[index]
+        ):
             return get_dtype(found[index])
-        floats = [each.dtype for each in flat(self.row.inputs) if each and each.dtype.kind == result.dtype.kind]
-        widest = max(floats, key=lambda dtype: dtype.bits, default=result.dtype)
-        return widest if result.dtype.real is FLOAT64 else result.dtype
+        floats = [each.dtype for each in flat(self.row.inputs) if each and each.dtype.kind == returned.kind]
+        widest = max(floats, key=lambda dtype: dtype.bits, default=returned)
+        return widest if returned.real is FLOAT64 else returned
 
     def _api_dtypes(self) -> list[str]:
         """What the API returns for tensors without data; nothing if it cannot be asked."""
@@ -204,30 +160,19 @@ class E2eRow(RowOperator):
                 each and torch.empty(each.seen_shape, dtype=TORCH_TYPES.get(each.dtype), device="meta")
                 for each in flat(self.row.inputs)
             ]
-            results = Invocation(api, self.binding, self.params()).run(self._arguments(nest(blank, self.row.inputs)))
+            results = Invocation(api, self.binding, self.params()).run(
+                self.arguments_among(nest(blank, self.row.inputs))
+            )
         except Exception:
             return []
         return [str(getattr(each, "dtype", "")) for each in deep_flat(results)]
 
-    def _arguments(self, slots: Sequence[Any]) -> list[Any]:
-        return [slot for i, slot in enumerate(slots) if i not in self.out]
-
     def _flat_names(self, indexes: Sequence[int]) -> list[str]:
         return present_names([self.names[i] for i in indexes], [self.row.inputs[i] for i in indexes])
-
-    def _members(self, inputs: dict[str, Slot], indexes: Sequence[int]) -> list[Tensor]:
-        return [each for each in flat([inputs[self.names[i]] for i in indexes]) if each]
-
-    def _lacks_dtype(self) -> bool:
-        return any(each and TORCH_TYPES.get(each.dtype) is None for each in flat(self.row.inputs))
 
 
 def _runs_on_cpu(name: str) -> bool:
     return name.startswith("torch.") and (not name.startswith("torch.ops.") or name.startswith("torch.ops.aten."))
-
-
-def _given(slot: Declared | list[Declared | None] | None) -> Given:
-    return slot.size if isinstance(slot, Declared) else slot
 
 
 def _names(parameters: Sequence[Parameter]) -> list[str]:
@@ -243,22 +188,3 @@ def _further_defaults(function: Callable[..., Any], parameters: Sequence[Paramet
         if len(known) == sum(not each.keyword_only for each in parameters)
         else []
     )
-
-
-def _on_cpu(tensor: Tensor, promote: bool) -> torch.Tensor:
-    """Promoted floats all become float64, since torch refuses to mix them."""
-    if promote and tensor.dtype.inexact:
-        return torch.from_numpy(tensor.values().astype(np.complex128 if tensor.dtype.part else np.float64))
-    if promote and TORCH_TYPES.get(tensor.dtype) is None:
-        return torch.from_numpy(tensor.values().copy())
-    return to_torch(tensor)
-
-
-def _shaped(result: Any, old: Tensor | None) -> Returned:
-    returned = Returned.of(result, old.dtype if old else None)
-    if old is None:
-        return returned
-    shape = old.view.shape if old.view else old.shape
-    if returned.values.size != np.prod(shape):
-        raise GoldenError(f"the golden has the shape {list(returned.values.shape)}, but its tensor has {list(shape)}")
-    return Returned(returned.values.reshape(shape), returned.dtype)

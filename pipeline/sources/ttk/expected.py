@@ -1,22 +1,20 @@
-"""Make one `Output` from what a golden returned, with and without promoted inputs."""
+"""A row's outputs: from the traced golden under `auto`, and under a stated standard from the call that TTK makes."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
-from pipeline.core.dtypes import FLOAT32, Array, DType, decode, dtype_of, rounded, spacing
+from pipeline.core.dtypes import Array, DType, decode, rounded
 from pipeline.core.errors import GoldenError
-from pipeline.core.judges import Bound, Output
+from pipeline.core.judges import Bound, Elementwise, Output, Unjudged
 from pipeline.core.tensors import Tensor
 from pipeline.core.tolerance import Tolerance
-from pipeline.numerics.calibration import calibrate, is_cast, only_moves, usual_sizes
 from pipeline.numerics.outputs import finite, make_bound, make_output
-
-_STEPS = 4.0  # roundoffs of its neighbours' size that a few steps in 16 bits may cost an element
-_MARGIN = 32.0  # over a float32 error that is inferred from a 16-bit one
+from pipeline.sources.ttk.row import Shape
 
 
 @dataclass(frozen=True)
@@ -28,46 +26,67 @@ class Returned:
 
     @classmethod
     def of(cls, result: Any, wanted: DType | None = None) -> "Returned":
-        """Takes TTK's NumPy forms of `wanted` too: bit patterns as bytes, and complex32 as a last axis of 2."""
-        if isinstance(result, Tensor):
-            return cls(result.values(), result.dtype)
+        result = as_array(result)
         if hasattr(result, "detach"):
             from pipeline.core.torch_tensors import from_torch
 
-            return cls.of(from_torch(result))
-        array = np.asarray(result)
-        if array.dtype.kind in "OSU":
-            raise GoldenError(f"the plugin returned {type(result).__name__} where a tensor was expected")
-        if wanted and wanted.kind == "float" and wanted.bits <= 8 and array.dtype in (np.uint8, np.int8):
-            return cls(decode(array.view(np.uint8), wanted), wanted)
-        given = cls.of(Tensor.from_array(array))
-        if wanted and wanted.paired and given.dtype.kind == "float" and array.shape[-1:] == (2,):
-            pairs = np.ascontiguousarray(given.values)
-            return cls(pairs.view(f"c{2 * pairs.itemsize}")[..., 0], dtype_of(array.dtype))
-        return given
+            tensor = from_torch(result)
+        else:
+            tensor = Tensor.from_array(as_numbers(np.asarray(result), wanted) if wanted else result)
+        return cls(tensor.values(), tensor.dtype)
 
 
-def make_expected(
-    plain: Returned | None,
-    promoted: Returned | None,
-    nudged: Returned | None,
-    dtype: DType,
-    tolerance: Tolerance,
-    inputs: Sequence[Array],
-    overwrites: str | None,
-) -> Output:
-    """From the promoted result, if there is one."""
-    best = promoted or plain
-    assert best
-    if not dtype.inexact:
-        return make_output(best.values, dtype, tolerance=tolerance, overwrites=overwrites)
-    if best.values.dtype.kind == "c" and not dtype.part:
-        raise GoldenError(f"the golden is complex, but the output is {dtype}")
-    other = plain if plain and best is not plain and plain.values.shape == best.values.shape else None
-    if _misses_when_rounded(best.values, dtype, tolerance):
-        best = Returned(rounded(best.values, dtype), dtype)
-    bound = _bound(best, other, nudged, dtype, inputs)
-    return make_output(best.values, dtype, bound, tolerance=tolerance, overwrites=overwrites)
+@dataclass(frozen=True)
+class Place:
+    """What a row says of one output."""
+
+    name: str
+    dtype: DType
+    shape: Shape
+    overwrites: str | None = None
+    tolerance: Tolerance = field(default_factory=Tolerance)
+
+    def fit(self, result: Any) -> Any:
+        """Works on traced arrays too."""
+        result = as_numbers(as_array(result), self.dtype)
+        if "complex" in str(result.dtype) and not self.dtype.part:
+            raise GoldenError(f"the golden is complex, but the output is {self.dtype}")
+        if math.prod(result.shape) != math.prod(self.shape):
+            raise GoldenError(f"the golden has the shape {list(result.shape)}, but {self.name} has {list(self.shape)}")
+        return result.reshape(self.shape)
+
+    def unjudged(self) -> Output:
+        judge = Unjudged(why="the plugin's golden returns None for it")
+        return Output(dtype=self.dtype, shape=self.shape, judge=judge, overwrites=self.overwrites)
+
+    def stated(self, direct: Any, traced: Output | None) -> Output:
+        """For a standard that has numbers of its own, which were chosen against the result of a `direct` call."""
+        result = Returned.of(self.fit(direct))
+        values = result.values
+        if _misses_when_rounded(values, self.dtype, self.tolerance):
+            result = Returned(rounded(values, self.dtype), self.dtype)
+        details = {"tolerance": self.tolerance, "vendor": self.tolerance, "overwrites": self.overwrites}
+        return make_output(result.values, self.dtype, _bound_about(result, traced), **details)
+
+
+def as_array(result: Any) -> Any:
+    """An array or a torch tensor, as it is."""
+    array = result if hasattr(result, "reshape") else np.asarray(result)
+    if getattr(array.dtype, "kind", "f") in "OSU":
+        raise GoldenError(f"the plugin returned {type(result).__name__} where a tensor was expected")
+    return array
+
+
+def as_numbers(result: Any, wanted: DType) -> Any:
+    """From TTK's NumPy forms of `wanted`: bit patterns as bytes, and complex32 as a last axis of 2."""
+    if not isinstance(result.dtype, np.dtype):
+        return result
+    if wanted.kind == "float" and wanted.bits <= 8 and result.dtype in (np.uint8, np.int8):
+        return decode(np.asarray(result).view(np.uint8), wanted)
+    if wanted.paired and result.dtype.kind == "f" and result.shape[-1:] == (2,):
+        parts = result.astype(np.promote_types(result.dtype, np.float32), order="C")
+        return parts.view(f"c{2 * parts.itemsize}")[..., 0]
+    return result
 
 
 def _misses_when_rounded(values: Array, dtype: DType, tolerance: Tolerance) -> bool:
@@ -78,47 +97,16 @@ def _misses_when_rounded(values: Array, dtype: DType, tolerance: Tolerance) -> b
     return bool((finite(np.abs(rounded(values, dtype) - values)) > atol + rtol * np.abs(values)).any())
 
 
-def _bound(
-    best: Returned, plain: Returned | None, nudged: Returned | None, dtype: DType, inputs: Sequence[Array]
-) -> Bound:
-    values, own = best.values, best.dtype.real
-    if not values.size or is_cast(values, dtype, inputs):
+def _bound_about(golden: Returned, traced: Output | None) -> Bound:
+    """A right kernel lies within the traced bound of the exact result, and this golden has an error of its own."""
+    if not (traced and traced.expected and isinstance(traced.judge, Elementwise)):
         return Bound()
-    coarse = own.kind == "float" and own.bits <= 16
-    # A plugin may compute in float32 whatever it is given. Its two results then agree, and tell nothing of the error.
-    wide = bool(finite(rounded(values, dtype) - values).any())
-    if not wide and not coarse and only_moves(values, inputs):
-        return Bound()
-    working = plain.values if plain and wide and dtype.real is FLOAT32 and plain.dtype.real.bits >= 32 else None
-    comparable = nudged.values if nudged and not coarse and nudged.dtype is best.dtype else None
-    bound = calibrate(values, working, dtype, inputs=inputs, nudged=comparable)
-    if not coarse and not (plain and dtype.real.bits == 16):
+    bound, own = traced.judge.bound, golden.dtype.roundoff if golden.dtype.inexact else 0.0
+    error = finite(np.abs(golden.values - traced.expected.values()))
+    if not error.any():
         return bound
-
-    size = finite(np.abs(values))
-    if coarse and own.bits < 16:
-        return make_bound(spacing(size, own) / 2, relative=bound.relative)
-    steps = _STEPS * (own if coarse else dtype.real).roundoff * usual_sizes(size, inputs)[0]
-    if coarse:
-        return _widened(bound, steps, own, relative=own.roundoff)
-    # A kernel may round on the way as the plugin does at the kernel's precision. But a plugin that loses more than a
-    # few steps explain, as NumPy's bfloat16 sums do, is no model of a right kernel: it tells only what float32 loses.
-    assert plain
-    beyond = finite(np.abs(plain.values - values)) - size * (bound.relative + dtype.roundoff)
-    if (most := float(beyond.max())) <= 0:
-        return bound
-    room = steps + _underflow(dtype.real)
-    if (beyond > room).mean() > 0.01:
-        steps = steps * min(1, float((beyond / room).max()) * _MARGIN * FLOAT32.roundoff / dtype.roundoff)
-    return _widened(bound, np.minimum(steps, 2 * most), dtype.real)
-
-
-def _widened(bound: Bound, steps: Array, own: DType, relative: float = 0.0) -> Bound:
-    """Add what steps in `own` may lose to cancellation."""
-    first, *others = [factor.values().astype(np.float64) for factor in bound.factors] or [np.zeros(())]
-    before = first * math.prod(factor.max() for factor in others)
-    return make_bound(before + steps + _underflow(own), relative=bound.relative + relative)
-
-
-def _underflow(dtype: DType) -> float:
-    return 2.0**dtype.min_exponent * dtype.roundoff
+    factors: Sequence[Array] = [factor.values() for factor in bound.factors]
+    if (beyond := np.maximum(error - own * finite(np.abs(golden.values)), 0)).any():
+        factors = [beyond + math.prod(factors) if factors else beyond]
+    widened = make_bound(*factors, relative=bound.relative + own)
+    return structs.replace(widened, origin=bound.origin, fallback=bound.fallback)

@@ -57,9 +57,14 @@ def shape(value: Any) -> Shape:
     return tuple(value)
 
 
-def original_shape(value: Any) -> Shape | None:
+def optional_shape(value: Any) -> Shape | None:
     """None for one with lengths of -1 or -2, which stand for any."""
-    return None if _is_sequence(value) and any(length in (-1, -2) for length in value) else shape(value)
+    return None if _is_sequence(value) and any(length in (-1, -2) for length in value) else strides(value)
+
+
+def strides(value: Any) -> Shape | None:
+    """`(None, None)` says nothing of two tensors."""
+    return None if _is_sequence(value) and 0 < len(value) == value.count(None) else shape(value)
 
 
 def data_range(value: Any) -> tuple[float, ...]:

@@ -32,32 +32,43 @@ def compare_hook(plugins: Sequence[Path], timeout: float = 600) -> Iterator[Comp
     spec_of, busy = cache(Plugins(plugins).comparing), threading.Lock()
 
     def hook(case: GoldenCase, actual: dict[str, Tensor]) -> Hooked:
-        loaded = _in_memory(case), {name: actual[name].load() for name in case.outputs}
+        judged = _in_memory(case)
+        loaded = judged, {name: actual[name].load() for name in judged.outputs}
         try:
             with busy:
-                return worker.call(_run_hooks, spec_of(case.op), *loaded, timeout=timeout)
+                remade, changed, verdicts = worker.call(_run_hooks, spec_of(case.op), *loaded, timeout=timeout)
         except GoldenError as error:
             raise HookError(str(error)) from None
         except WorkerFailure as error:
             raise HookError(f"the plugin's compare hook failed: {error}") from None
+        if remade:  # the other right answers are known by position, and elements may have moved
+            case = structs.replace(case, outputs=case.outputs | judged.outputs | remade)
+        return Hooked(case=case, actual=actual | changed, verdicts=verdicts)
 
     with Worker() as worker:
         yield hook
 
 
 def _in_memory(case: GoldenCase) -> GoldenCase:
+    """With only the outputs that have a golden."""
+
     def loaded(output: Output) -> Output:
         judge = output.judge
         if isinstance(judge, Elementwise):
             factors = tuple(factor.load() for factor in judge.bound.factors)
             judge = structs.replace(judge, bound=structs.replace(judge.bound, factors=factors))
-        return structs.replace(output, judge=judge, expected=output.expected and output.expected.load())
+        return structs.replace(output, judge=judge, expected=output.expected and output.expected.load(), answers=None)
 
     inputs = {name: load_slot(slot) for name, slot in case.inputs.items()}
-    return structs.replace(case, inputs=inputs, outputs={name: loaded(output) for name, output in case.outputs.items()})
+    outputs = {name: loaded(output) for name, output in case.outputs.items() if output.expected}
+    return structs.replace(case, inputs=inputs, earlier_inputs={}, outputs=outputs)
 
 
-def _run_hooks(reference: Reference, case: GoldenCase, actual: dict[str, Tensor]) -> Hooked:
+def _run_hooks(
+    reference: Reference, case: GoldenCase, actual: dict[str, Tensor]
+) -> tuple[dict[str, Output], dict[str, Tensor], dict[str, tuple[bool, str]]]:
+    """The outputs that `pre_compare` changed, the kernel's as it left them, and the verdicts of `compare`."""
+    changes: dict[str, Output] = {}
     names, layout = list(case.outputs), _nesting(case.outputs) * 2
     arrays = nest([*(to_numpy(actual[name]) for name in names), *map(_golden, case.outputs.values())], layout)
     with running(reference) as spec:
@@ -70,7 +81,7 @@ def _run_hooks(reference: Reference, case: GoldenCase, actual: dict[str, Tensor]
             arrays = arrays if changed is None else nest(deep_flat(changed), layout)
             pairs = zip(names, flat(arrays)[: len(names)], flat(arrays)[len(names) :], strict=True)
             remade = {name: _remade(case.outputs[name], ours, theirs) for name, ours, theirs in pairs}
-            case = structs.replace(case, outputs={name: output for name, (output, _) in remade.items()})
+            changes = {name: output for name, (output, _) in remade.items() if output is not case.outputs[name]}
             actual = {name: tensor for name, (_, tensor) in remade.items()}
         verdicts = {}
         if compare := getattr(spec, "compare", None):
@@ -78,7 +89,7 @@ def _run_hooks(reference: Reference, case: GoldenCase, actual: dict[str, Tensor]
             verdicts = _verdicts(
                 names, compare(*arrays, **({"compare_context": _context(case)} if wants_context else {}))
             )
-    return Hooked(case=case, actual=actual, verdicts=verdicts)
+    return changes, actual, verdicts
 
 
 def _nesting(outputs: Mapping[str, Output]) -> list[Any]:

@@ -1,10 +1,11 @@
 """A kernel row as an operator: its plugin computes with NumPy arrays."""
 
 import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from pkgutil import resolve_name
 from typing import Any
@@ -18,14 +19,13 @@ from pipeline.core.judges import Output
 from pipeline.core.nesting import deep_flat, flat, flat_names, nest
 from pipeline.core.params import Params
 from pipeline.core.tensors import Slot, Tensor
-from pipeline.core.tolerance import Tolerance
-from pipeline.sources.ttk.expected import Returned, make_expected
-from pipeline.sources.ttk.numpy_data import PROMOTED, to_numpy
-from pipeline.sources.ttk.operator import RowOperator, Tensors, both_ways, float_values, seed_of, when_nudged
+from pipeline.core.tolerance import THREE_WAY, Tolerance
+from pipeline.sources.ttk.expected import Place, Returned, as_array, as_numbers
+from pipeline.sources.ttk.numpy_data import PROMOTED, for_plugin, to_numpy
+from pipeline.sources.ttk.operator import RowOperator, Tensors
 from pipeline.sources.ttk.plugins import Plugin
-from pipeline.sources.ttk.row import Declared, Row
+from pipeline.sources.ttk.row import Declared, Row, Shape
 from pipeline.sources.ttk.running import accepted, call_class, library_of, running
-from pipeline.sources.ttk.standards import tolerance_for
 from pipeline.store.raw.mapping import map_input
 
 # Operators whose NumPy function has another name, beyond `acos` for `arccos` and `is_nan` for `isnan`
@@ -49,6 +49,8 @@ def kernel_operator(row: Row, plugin: Plugin) -> "KernelRow":
 
 @dataclass(frozen=True, kw_only=True)
 class KernelRow(RowOperator):
+    no_stress = ("layout",)  # a kernel is given plain memory
+
     def call(self) -> Params:
         return Params({key: each for key, each in self.row.context.items() if key.endswith(("formats", "ori_shapes"))})
 
@@ -73,7 +75,9 @@ class KernelRow(RowOperator):
         return any(each and each.file for each in flat(self.row.outputs))
 
     def customize(self, hook: Callable[..., Any], tensors: Tensors) -> Tensors:
-        arrays = self._arrays(tensors, promote=False)
+        names = deep_flat(self.row.context["input_dtypes"])
+        copies = [each and np.atleast_1d(to_numpy(each, name)) for each, name in zip(tensors, names, strict=True)]
+        arrays = nest(copies, self.row.inputs)
         result = hook(*arrays, **deepcopy(accepted(hook, self.keywords(), arrays)))
         returned = deep_flat(result)
         # Hooks return a place for every optional input, whether or not the row lists it.
@@ -85,29 +89,55 @@ class KernelRow(RowOperator):
         return [_customized(array, tensor) for array, tensor in zip(returned, tensors, strict=True)]
 
     def golden(self, inputs: dict[str, Slot], accumulator: str) -> dict[str, Output]:
-        declared, stated = flat(self.row.outputs), self.declared_tolerances()
-        tolerances = {i: tolerance_for(self.row, i, _stored(each), stated) for i, each in enumerate(declared) if each}
-        promoting = [i for i, tolerance in tolerances.items() if _wants_promotion(declared[i].dtype, tolerance)]
-        nudged: dict[int, Any] = {}
-        if self.has_golden_files():
-            results: Sequence[Sequence[Any]] = [list(map(_read, declared)), ()]
-        else:
-            results = both_ways(lambda promoted: self._run(inputs, promote=promoted), promote=bool(promoting))
-            nudged = when_nudged(lambda moved: self._run(moved, promote=bool(results[1])), inputs)
+        if not self.has_golden_files():
+            return super().golden(inputs, accumulator)
+        results = list(map(_read, flat(self.row.outputs)))
+        places = self._with_tolerances(self.places(results), len(results))
+        return {
+            place.name: place.unjudged() if results[i] is None else _without_auto(place).stated(results[i], None)
+            for i, place in places.items()
+        }
 
-        tensors = dict(zip(flat_names(self.names, self.row.inputs), flat(list(inputs.values())), strict=True))
-        values, outputs = float_values(inputs), {}
-        for i, (name, overwrites) in enumerate(self._outputs()):
-            if i in tolerances and any(run and run[i] is not None for run in results):
-                old = tensors.get(overwrites or "")
-                plain, promoted = (
-                    _shaped(run[i], declared[i], old, self.row.inferred) if run else None for run in results
-                )
-                promoted, dtype = None if plain and i not in promoting else promoted, _stored(declared[i])
-                moved = _shaped(nudged.get(i), declared[i], old, self.row.inferred)
-                outputs[name] = make_expected(plain, promoted, moved, dtype, tolerances[i], values, old and overwrites)
-                _require_room(name, outputs[name], old)
-        return outputs
+    def compute(self, slots: list[Any], seed: int, *, promoted: bool) -> list[Any]:
+        members = zip(flat(slots), deep_flat(self.row.context["input_dtypes"]), strict=True)
+        arrays = [None if array is None else for_plugin(array, name, promoted=promoted) for array, name in members]
+        keywords = deepcopy(self.keywords()) | {"golden_mode": "Promote" if promoted else "Enable"}
+        del keywords["input_ranges"]
+        if promoted:
+            keywords |= {key: _promoted(keywords[key]) for key in ("input_dtypes", "output_dtypes")}
+        reference = self.plugin.golden
+        with running(reference, seed) if reference else nullcontext(_built_in(self.row)) as golden:
+            return deep_flat(self._invoke(golden, nest(arrays, slots), keywords))
+
+    def places(self, results: Sequence[Any]) -> list[Place | None]:
+        inputs = dict(zip(flat_names(self.names, self.row.inputs), flat(self.row.inputs), strict=True))
+        return [
+            declared and self._place(name, declared, result, overwrites, inputs.get(overwrites or ""))
+            for (name, overwrites), declared, result in zip(
+                self._outputs(), flat(self.row.outputs), chain(results, repeat(None)), strict=False
+            )
+        ]
+
+    def promotions(self, place: Place | None) -> tuple[bool, ...]:
+        """As in TTK. The numbers of other standards were chosen against a golden that rounds as the kernel does."""
+        promotes = place and place.dtype.name in PROMOTED and place.tolerance.standard in ("mixed-a", *THREE_WAY)
+        return (True, False) if promotes else (False, True)
+
+    def _place(self, name: str, declared: Declared, result: Any, overwrites: str | None, old: Declared | None) -> Place:
+        """The golden's shape wins over the row's, unless it only merges or adds axes, which TTK would not notice."""
+        dtype, shape = _stored(declared)
+        given = shape if result is None else tuple(as_numbers(as_array(result), dtype).shape)
+        if self.row.inferred or math.prod(given) != math.prod(shape) or len(given) == len(shape):
+            shape = given if given or self.row.inferred else (1,) * len(shape[:1])
+        if old is None:
+            return Place(name, dtype, shape)
+        room, lengths = _stored(old)
+        if (room, math.prod(lengths)) != (dtype, math.prod(shape)):
+            raise GoldenError(
+                f"output_inplace_indexes: {name} is {dtype}{list(shape)}, "
+                f"but overwrites an input of {room}{list(lengths)}"
+            )
+        return Place(name, dtype, lengths, overwrites)
 
     def _outputs(self) -> list[tuple[str, str | None]]:
         """Each flat output's name, and the input that it overwrites. An argument written in place keeps its name."""
@@ -122,35 +152,6 @@ class KernelRow(RowOperator):
             kept = self.names[members.index(slot)] if slot and slot in members else None
             names.append(kept if kept and kept not in names else f"output{i}")
         return list(zip(flat_names(names, self.row.outputs), written, strict=True))
-
-    def _arrays(self, tensors: Tensors, *, promote: bool) -> list[Any]:
-        names = deep_flat(self.row.context["input_dtypes"])
-        # TTK hands a scalar over with the shape (1,), and plugins index it.
-        arrays = [
-            tensor and np.atleast_1d(to_numpy(tensor, name, promote=promote))
-            for tensor, name in zip(tensors, names, strict=True)
-        ]
-        return nest(arrays, self.row.inputs)
-
-    def _run(self, inputs: dict[str, Slot], *, promote: bool) -> list[Any]:
-        arrays = self._arrays(flat(list(inputs.values())), promote=promote)
-        keywords = deepcopy(self.keywords()) | {"golden_mode": "Promote" if promote else "Enable"}
-        del keywords["input_ranges"]
-        if promote:
-            keywords |= {key: _promoted(keywords[key]) for key in ("input_dtypes", "output_dtypes")}
-        reference = self.plugin.golden
-        with running(reference, seed_of(inputs)) if reference else nullcontext(_built_in(self.row)) as golden:
-            results = deep_flat(self._invoke(golden, arrays, keywords))
-        declared = flat(self.row.outputs)
-        if any(declared[len(results) :]):
-            raise GoldenError(
-                f"the golden returned {len(results)} output(s), but the row declares {len(declared)}; "
-                "to leave an output unjudged, return None for it or make its shape None"
-            )
-        return [
-            np.reshape(each, 1) if isinstance(each, np.generic | int | float | complex) else each
-            for each in results[: len(declared)]
-        ]
 
     def _invoke(self, golden: Any, arrays: list[Any], keywords: dict[str, Any]) -> Any:
         golden = resolve_name(golden) if isinstance(golden, str) else golden
@@ -168,9 +169,9 @@ class KernelRow(RowOperator):
 
 
 def _call_torch(function: Callable[..., Any], arrays: list[Any], attributes: Mapping[str, Any]) -> Any:
-    from pipeline.core.torch_tensors import to_torch
+    from pipeline.numerics.trace.tensors import tensor_of
 
-    tensors = [None if array is None else to_torch(Tensor.from_array(array)) for array in flat(arrays)]
+    tensors = [None if array is None else tensor_of(array) for array in flat(arrays)]
     return function(*nest(tensors, arrays), **attributes)
 
 
@@ -185,50 +186,32 @@ def _built_in(row: Row) -> Callable[..., Any]:
     raise GoldenError(f"no plugin declares a kernel golden for {row.op}: pass its file or folder to --plugin")
 
 
-def _wants_promotion(dtype: DType, tolerance: Tolerance) -> bool:
-    """As in TTK. The numbers of the other standards were chosen against a golden that rounds as the kernel does."""
-    return dtype.name in PROMOTED and tolerance.standard in ("auto", "mixed-a", "l0", "l1", "l2")
+def _without_auto(place: Place) -> Place:
+    """A golden from a file has no formula to trace, so TTK's default standard judges it."""
+    untraceable = place.dtype.inexact and place.tolerance.standard == "auto"
+    return replace(place, tolerance=Tolerance("mixed-a")) if untraceable else place
 
 
 def _promoted(names: Any) -> Any:
     return tuple(map(_promoted, names)) if isinstance(names, tuple) else PROMOTED.get(names, names)
 
 
-def _stored(output: Declared) -> DType:
+def _stored(tensor: Declared) -> tuple[DType, Shape]:
     """Kernels and plugins pack uint1 into bytes."""
-    return get_dtype("uint8") if output.dtype.name == "uint1" else output.dtype
+    if tensor.dtype.name == "uint1":
+        return get_dtype("uint8"), (-(-tensor.size // 8),)
+    return tensor.dtype, tensor.shape
 
 
-def _read(output: Declared | None) -> Tensor | None:
+def _read(output: Declared | None) -> Array | None:
     if output is None or output.file is None:
         return None
-    return Tensor.from_bits(np.array(map_input(output.file, output.dtype, output.shape)), output.dtype)
-
-
-def _shaped(result: Any, declared: Declared, old: Tensor | None, inferred: bool) -> Returned | None:
-    """The golden's shape wins over the row's, unless it only merges or adds axes, which TTK would not notice."""
-    if result is None:
-        return None
-    returned = Returned.of(result, declared.dtype)
-    values: Array = returned.values
-    if old and old.size == values.size:
-        values = values.reshape(old.shape)
-    elif values.size == declared.size and values.ndim != len(declared.shape) and not inferred:
-        values = values.reshape(declared.shape)
-    return Returned(values, returned.dtype)
+    return Tensor.from_bits(np.array(map_input(output.file, output.dtype, output.shape)), output.dtype).values()
 
 
 def _only_lends_room(old: Declared | None, new: Declared | None) -> bool:
     """The output takes the input's memory, as another type."""
     return bool(old and new and old.dtype != new.dtype and old.size * old.dtype.bits == new.size * new.dtype.bits)
-
-
-def _require_room(name: str, output: Output, old: Tensor | None) -> None:
-    if old and (old.dtype, old.shape) != (output.dtype, output.shape):
-        raise GoldenError(
-            f"output_inplace_indexes: {name} is {output.dtype}{list(output.shape)}, "
-            f"but overwrites an input of {old.dtype}{list(old.shape)}"
-        )
 
 
 def _customized(array: Any, before: Tensor | None) -> Tensor | None:

@@ -1,30 +1,32 @@
-"""What kernel rows and e2e rows share, as operators."""
+"""What all kinds of row share, as operators."""
 
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import xxhash
+from msgspec import structs
 
-from pipeline.core.dtypes import Array, DType, get_dtype
+from pipeline.core.dtypes import DType, get_dtype
 from pipeline.core.errors import GoldenError
 from pipeline.core.judges import Output
 from pipeline.core.nesting import flat, flat_names, nest
 from pipeline.core.params import Params
 from pipeline.core.tensors import Slot, Tensor, flatten
-from pipeline.numerics.calibration import nudge
 from pipeline.ops.inputs import Constant, Fill, FromFile, Input, InputSlot, Uniform
 from pipeline.ops.operator import Draw, Operator
+from pipeline.sources.ttk.calls import Calls
+from pipeline.sources.ttk.expected import Place
 from pipeline.sources.ttk.layouts import padding
 from pipeline.sources.ttk.numpy_data import writable
 from pipeline.sources.ttk.plugins import COMPARE_HOOKS, Plugin
 from pipeline.sources.ttk.products import FULL_NAMES, SHORT_NAMES, golden_chip
 from pipeline.sources.ttk.row import Declared, Row
 from pipeline.sources.ttk.running import running
+from pipeline.sources.ttk.standards import tolerance_for
 
 Tensors = list[Tensor | None]  # flat, with absent ones in their places
 
@@ -61,6 +63,22 @@ class RowOperator(Operator):
     def customize(self, hook: Callable[..., Any], tensors: Tensors) -> Tensors:
         """Run the plugin's input hook."""
 
+    @abstractmethod
+    def compute(self, slots: list[Any], seed: int, *, promoted: bool) -> list[Any]:
+        """The golden's flat results. `slots` hold arrays or torch tensors in the row's own dtypes."""
+
+    @abstractmethod
+    def places(self, results: Sequence[Any]) -> list[Place | None]:
+        """Where each of them goes."""
+
+    @abstractmethod
+    def promotions(self, place: Place | None) -> tuple[bool, ...]:
+        """Whether to promote for an output that has a stated standard, and then what to try if that raises."""
+
+    def handed(self, tensors: Tensors) -> tuple[Tensors, bool]:
+        """What the golden is given, and whether as torch tensors."""
+        return tensors, False
+
     def warnings(self) -> tuple[str, ...]:
         return ()
 
@@ -69,22 +87,11 @@ class RowOperator(Operator):
         return Params({key: value for key, value in self.row.attributes.items() if key not in taken})
 
     def inputs(self) -> Mapping[str, InputSlot]:
-        wanted = [
-            each and Input(each.shape, _drawn_as(each), self.fill(i, each), each.view)
-            for i, each in enumerate(flat(self.row.inputs))
-        ]
+        wanted = [each and self.wanted(i, each) for i, each in enumerate(flat(self.row.inputs))]
         return dict(zip(self.names, nest(wanted, self.row.inputs), strict=True))
 
-    def fill(self, index: int, tensor: Declared) -> Fill:
-        low, high = tensor.values[:2]
-        if tensor.file:
-            return FromFile(tensor.file)
-        if tensor.dtype.min > 0:  # a scale, which has no sign and no zero
-            low = low if 0 < low < math.inf else 2.0**-3
-            return Uniform(low, high if low <= high < math.inf else 2.0**7)
-        if len(tensor.values) == 2 and str(float(low)) == str(float(high)):  # as text: nan is nan, and -0 is not 0
-            return Constant(low)
-        return Uniform(low, high, tensor.values)
+    def wanted(self, index: int, tensor: Declared) -> Input:
+        return Input(tensor.shape, _drawn_as(tensor), _fill(tensor), tensor.view, format=tensor.format)
 
     def arrange(self, inputs: dict[str, Slot], draw: Draw) -> dict[str, Slot]:
         """TTK's order: random data, values from attributes, the input hook. Data from files stays as it is."""
@@ -100,6 +107,24 @@ class RowOperator(Operator):
                 tensors = self.customize(hook, tensors)
         return dict(zip(self.names, nest(tensors, self.row.inputs), strict=True))
 
+    def golden(self, inputs: dict[str, Slot], accumulator: str) -> dict[str, Output]:
+        tensors, as_torch = self.handed(flat(list(inputs.values())))
+        slots = dict(zip(inputs, nest(tensors, self.row.inputs), strict=True))
+        calls = Calls(self.compute, slots, "torch" if as_torch else "numpy", _seed_of(inputs))
+        promoted, results = calls.direct(self.promotions(None))
+        places = self._with_tolerances(self.places(results), len(results))
+        judged = {i: place for i, place in places.items() if results[i] is not None}
+        traced = calls.traced(judged, accumulator, promoted=promoted) if judged else {}
+        outputs = {}
+        for i, place in places.items():
+            if i not in judged:
+                outputs[place.name] = place.unjudged()
+            elif place.tolerance.standard == "auto":
+                outputs[place.name] = structs.replace(traced[place.name], overwrites=place.overwrites)
+            else:
+                outputs[place.name] = place.stated(calls.direct(self.promotions(place))[1][i], traced[place.name])
+        return outputs
+
     def keywords(self) -> dict[str, Any]:
         """What any plugin function may ask for. Attributes that start with `!`, `#` or `@` are for the compiler."""
         chip = golden_chip(self.row.products)
@@ -114,6 +139,19 @@ class RowOperator(Operator):
             if not self.plugin.compares and any(getattr(spec, hook, None) for hook in COMPARE_HOOKS):
                 raise GoldenError(f"write the compare hooks of {self.plugin.spec.name} in the body of the class")
             return getattr(spec, "tolerance", None)
+
+    def _with_tolerances(self, places: Sequence[Place | None], results: int) -> dict[int, Place]:
+        if any(places[results:]):
+            raise GoldenError(
+                f"the golden returned {results} output(s), but the row declares {len(places)}; "
+                "to leave an output unjudged, return None for it or make its shape None"
+            )
+        stated = self.declared_tolerances()
+        return {
+            i: replace(place, tolerance=tolerance_for(self.row, i, place.dtype, stated))
+            for i, place in enumerate(places)
+            if place
+        }
 
     def _value_keys(self) -> dict[str, str]:
         """By input, the attribute that holds its values."""
@@ -131,34 +169,21 @@ class RowOperator(Operator):
         return values
 
 
-def seed_of(inputs: Mapping[str, Slot]) -> int:
+def _seed_of(inputs: Mapping[str, Slot]) -> int:
     """For a golden that draws random numbers: it follows the case's seed through the inputs."""
     return xxhash.xxh32_intdigest("".join(tensor.data.digest for tensor in flatten(inputs).values()).encode())
 
 
-def float_values(inputs: Mapping[str, Slot]) -> list[Array]:
-    return [tensor.values() for tensor in flatten(inputs).values() if tensor.dtype.inexact]
-
-
-def both_ways(run: Callable[[bool], Sequence[Any]], *, promote: bool) -> tuple[Sequence[Any], Sequence[Any]]:
-    """A golden's results from the inputs as they are, and promoted. Many can do only one: the other is then empty."""
-    try:
-        plain = run(False)
-    except Exception as error:
-        try:
-            return (), run(True)
-        except Exception:
-            raise error from None
-    with suppress(Exception):
-        return plain, run(True) if promote else ()
-    return plain, ()
-
-
-def when_nudged(run: Callable[[dict[str, Slot]], Sequence[Any]], inputs: Mapping[str, Slot]) -> dict[int, Any]:
-    """A golden's results by index, if `auto` needs to see how they follow constant inputs."""
-    with suppress(Exception):  # it may insist on the very values, as of a mask
-        return dict(enumerate(run(moved))) if (moved := nudge(inputs)) else {}
-    return {}
+def _fill(tensor: Declared) -> Fill:
+    low, high = tensor.values[:2]
+    if tensor.file:
+        return FromFile(tensor.file)
+    if tensor.dtype.min > 0:  # a scale, which has no sign and no zero
+        low = low if 0 < low < math.inf else 2.0**-3
+        return Uniform(low, high if low <= high < math.inf else 2.0**7)
+    if len(tensor.values) == 2 and str(float(low)) == str(float(high)):  # as text: nan is nan, and -0 is not 0
+        return Constant(low)
+    return Uniform(low, high, tensor.values)
 
 
 def _drawn_as(tensor: Declared) -> DType:

@@ -6,9 +6,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from pipeline.core.errors import GoldenError
+from pipeline.ops.apis.header import Parameter as Declaration
+from pipeline.ops.apis.header import parse
 from pipeline.ops.apis.signature import Parameter
 from pipeline.sources.ttk.row import Kind
 from pipeline.sources.ttk.source import Source, Sources
@@ -35,6 +38,7 @@ class Plugin:
     customize_inputs: Reference | None = None
     compares: bool = False
     parameters: tuple[Parameter, ...] = ()  # the golden's, else the input hook's
+    header: tuple[Declaration, ...] = ()  # of an aclnn API, if its header lies among the plugins
     files: tuple[Path, ...] = ()  # those that declare any of it
 
 
@@ -42,10 +46,10 @@ class Plugins:
     """The declarations under the `--plugin` paths."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        self._sources = Sources()
+        self._paths, self._sources = paths, Sources()
         self._declared: dict[tuple[str, str], list[Reference]] = defaultdict(list)
         self._unreadable: list[tuple[Source, str]] = []
-        for path in dict.fromkeys(file.resolve() for root in paths for file in _python_files(Path(root))):
+        for path in dict.fromkeys(file.resolve() for root in paths for file in _files(Path(root), r"[^_.].*\.py")):
             if _DECLARES.search(path.read_bytes()):
                 self._read(self._sources[path])
 
@@ -66,6 +70,7 @@ class Plugins:
             customize_inputs=customize_inputs,
             compares=bool(spec and self._compares(spec)),
             parameters=self._parameters(golden) or self._parameters(customize_inputs),
+            header=self._header(op, near) if kind == "aclnn" else (),
             files=tuple(sorted({each.file for each in (spec, golden, customize_inputs) if each})),
         )
 
@@ -75,6 +80,16 @@ class Plugins:
         if spec := _nearest(op, [spec for spec in self._specs(op) if self._compares(spec)], Path("/")):
             return spec
         raise GoldenError(f"the plugin of {op} has its own comparison: pass that plugin to compare with --plugin")
+
+    @cached_property
+    def _headers(self) -> dict[Path, dict[str, tuple[Declaration, ...]]]:
+        files = (file.resolve() for root in self._paths for file in _files(Path(root), r"aclnn_.*\.h"))
+        return {file: parse(file.read_bytes().decode(errors="replace")) for file in files if file.suffix == ".h"}
+
+    def _header(self, op: str, near: Path) -> tuple[Declaration, ...]:
+        declaring = (file for file, apis in self._headers.items() if op in apis)
+        nearest = max(declaring, key=lambda file: len(os.path.commonpath([file, near])), default=None)
+        return self._headers[nearest][op] if nearest else ()
 
     def _read(self, source: Source) -> None:
         if source.problem:
@@ -118,14 +133,14 @@ class Plugins:
         return self._sources[hook.file].parameters(ast.Attribute(name, hook.member) if hook.member else name)
 
 
-def _python_files(root: Path) -> Iterator[Path]:
+def _files(root: Path, pattern: str) -> Iterator[Path]:
     if root.is_file():
         yield root
     elif not root.is_dir():
         raise GoldenError(f"the plugin {root} does not exist")
     for folder, folders, files in os.walk(root):
         folders[:] = sorted(name for name in folders if not name.startswith(("_", ".")))
-        paths = (Path(folder, name) for name in sorted(files) if re.fullmatch(r"[^_.].*\.py", name))
+        paths = (Path(folder, name) for name in sorted(files) if re.fullmatch(pattern, name))
         yield from filter(os.path.isfile, paths)  # not a link that leads nowhere, or in a circle
 
 

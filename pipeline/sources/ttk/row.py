@@ -23,6 +23,7 @@ class Declared:
     dtype: DType
     view: View | None = None
     layout: str = "ND"
+    format: Literal["ND", "FRACTAL_NZ"] = "ND"  # how `exec` lays it out, if this is the logical matrix
     original_shape: Shape | None = None
     original_layout: str = "ND"
     values: tuple[float, ...]  # low, high, and others to plant

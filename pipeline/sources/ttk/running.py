@@ -1,8 +1,6 @@
 """Call what plugin files declare, in a worker process."""
 
 import inspect
-import random
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -10,9 +8,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
-
 from pipeline.core.errors import GoldenError
+from pipeline.numerics.calling import seed_globals
 from pipeline.runtime.user_code import UserFile, load
 from pipeline.sources.ttk.plugins import Reference
 
@@ -29,13 +26,6 @@ def running(reference: Reference, seed: int = 0) -> Iterator[Any]:
     seed_globals(seed)
     with file.entered():
         yield getattr(target, reference.member) if reference.member else target
-
-
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed)
-    if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(seed)
 
 
 def accepted(

@@ -4,6 +4,7 @@ import ast
 import warnings
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from pipeline.ops.apis.signature import Parameter
 from pipeline.runtime.neighbours import mentioned
@@ -77,8 +78,15 @@ class Source:
         if not isinstance(function, ast.FunctionDef | ast.Lambda):
             return ()
         arguments = function.args
-        positional = [Parameter(each.arg) for each in arguments.posonlyargs + arguments.args]
-        return (*positional, *(Parameter(each.arg, keyword_only=True) for each in arguments.kwonlyargs))
+        positional = arguments.posonlyargs + arguments.args
+        defaults = [None] * (len(positional) - len(arguments.defaults)) + arguments.defaults
+        return (
+            *(
+                Parameter(each.arg, default=_literal(default))
+                for each, default in zip(positional, defaults, strict=True)
+            ),
+            *(Parameter(each.arg, keyword_only=True) for each in arguments.kwonlyargs),
+        )
 
     def _neighbour(self, module: str) -> "Source | None":
         paths = (folder.joinpath(*module.split(".")).with_suffix(".py") for folder in self._folders)
@@ -89,6 +97,13 @@ class Source:
         """Its own, and those that it names and may add to `sys.path`."""
         named = (self.path.parent / text for text in sorted(mentioned(self.path)[1]))
         return [self.path.parent, *(path.resolve() for path in named if path.is_dir())]
+
+
+def _literal(node: ast.expr | None) -> Any:
+    try:
+        return node and ast.literal_eval(node)
+    except (ValueError, TypeError):
+        return None
 
 
 def _bound(body: list[ast.stmt]) -> dict[str, ast.AST]:

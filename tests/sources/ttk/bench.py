@@ -5,6 +5,7 @@ import textwrap
 
 import numpy as np
 
+import pipeline
 from pipeline.core.tensors import Tensor
 from pipeline.sources.ttk import load_cases
 from pipeline.stages.compare.case import judge_case
@@ -61,6 +62,12 @@ class Bench:
         golden = compute(case)
         assert golden.error is None, golden.error
         return golden
+
+    def run(self, *rows, **options):
+        golden, outputs = self.folder / "golden.h5", self.folder / "outputs.h5"
+        assert pipeline.gen(self.csv(*rows), golden, plugins=[self.plugins]).failed == {}
+        pipeline.exec(golden, outputs, backend="cpu", **options)
+        return pipeline.compare(golden, outputs, allow_backends="cpu").cases
 
     def error(self, row):
         [case] = self.cases(row)

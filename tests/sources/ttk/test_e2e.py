@@ -121,7 +121,7 @@ def test_a_name_reaches_nothing_but_tensor_operators(bench, name):
     ("row", "cause"),
     [
         (e2e_row("torch.add", TWO, attributes={"alhpa": 2}), "did you mean 'alpha'"),
-        (e2e_row("torch.add", "((4, 8),)", attributes={"other": 1}, tensor_formats="FRACTAL_NZ"), "FRACTAL_NZ"),
+        (e2e_row("torch.add", "((4, 8),)", attributes={"other": 1}, tensor_formats="NC1HWC0"), "NC1HWC0"),
         (e2e_row("torch.abs", TWO), "does not take 2 tensor(s)"),
         (e2e_row("torch.abs", "((2,),)", golden_api="disable"), "nothing to judge"),
         (e2e_row("torch_npu.npu_swiglu", "((2,),)"), "no CPU version"),

@@ -92,7 +92,6 @@ def test_the_input_hook_decides_the_stored_inputs_and_is_seeded(bench):
         ("def inputs(x): x += 1", "must return all 1 inputs, but returned 0"),
         ("def inputs(x): return x, x", "but returned 2"),
         ("inputs = lambda x: x\ndef golden(x): return ()", "returned 0 output(s), but the row declares 1"),
-        ("inputs = lambda x: x\ndef golden(x): return None", "no outputs"),
         ("inputs = lambda x: x\ndef golden(x): return 'UNSUPPORTED'", "returned str"),
         ("inputs = lambda x: x\ndel golden", "does not define it"),
     ],
@@ -110,10 +109,19 @@ def test_in_place_outputs(bench):
     assert "overwrites an input of float32[1]" in bench.error(row | {"output_inplace_indexes": "(2,)"})
 
 
-def test_the_goldens_shape_wins_and_none_skips_an_output(bench):
-    bench.plugin("def golden(x): return None, np.flatnonzero(x > 0)")
-    golden = bench.golden(kernel_row(output_shapes="((1,), (32,))", output_dtypes="int32"))
-    assert {name: out.shape for name, out in golden.outputs.items()} == {"output1": ((values(golden, "x") > 0).sum(),)}
+def test_the_goldens_shape_wins(bench):
+    bench.plugin("def golden(x): return np.flatnonzero(x > 0)")
+    golden = bench.golden(kernel_row(output_shapes="((32,),)", output_dtypes="int32"))
+    assert golden.outputs["output0"].shape == ((values(golden, "x") > 0).sum(),)
+
+
+def test_an_output_without_a_golden_is_reported_and_a_case_of_only_those_is_inconclusive(bench):
+    bench.plugin("def golden(x, some): return None, -x if some else None")
+    kernels = bench.write("kernels.py", "def op(x, some): return -x if some else (x, x)")
+    rows = [kernel_row(output_shapes="((4, 8), (4, 8))", attributes={"some": some}) for some in (True, False)]
+    some, none = bench.run(*rows, kernels=kernels)
+    assert (some.status, none.status) == ("pass", "inconclusive")
+    assert some.outputs["output0"].unjudged == 32 and not some.outputs["output1"].unjudged
 
 
 @pytest.mark.parametrize(
@@ -189,13 +197,34 @@ def test_a_golden_that_rounds_on_the_way_passes_kernels_that_do_and_that_do_not(
     assert not passes(golden, x * x - y + 0.02)
 
 
-@pytest.mark.parametrize(("cells", "promoted"), [({}, True), ({"precision_tolerances": "(0.01, 0)"}, False)])
-def test_promotion_follows_the_standard(bench, cells, promoted):
+@pytest.mark.parametrize(("standard", "promoted"), [("mix_tolerance", True), ("isclose", False)])
+def test_promotion_follows_the_standard(bench, standard, promoted):
     bench.plugin(
-        "def golden(x, output_dtypes): return [np.full(32, x.itemsize + np.dtype(output_dtypes[0]).itemsize)] * 2"
+        f"""
+        class OpTestSpec:
+            tolerance = {{"float16": {{"standard": {standard!r}}}}}
+            def golden(x, output_dtypes): return [np.full(32, x.itemsize + np.dtype(output_dtypes[0]).itemsize)] * 2
+        """,
+        "",
     )
-    row = kernel_row("float16", output_shapes="((4, 8), (4, 8))", output_dtypes="('float16', 'int8')", **cells)
+    row = kernel_row("float16", output_shapes="((4, 8), (4, 8))", output_dtypes="('float16', 'int8')")
     assert passes(bench.golden(row), np.full((4, 8), 8 if promoted else 4), np.full((4, 8), 4))
+
+
+def test_a_golden_that_takes_only_promoted_inputs_serves_too(bench):
+    bench.plugin("import torch\ndef golden(x): return torch.from_numpy(x).softmax(-1).numpy()")
+    golden = bench.golden(kernel_row("bfloat16"))
+    right = np.exp(values(golden, "x")) / np.exp(values(golden, "x")).sum(-1, keepdims=True)
+    assert passes(golden, right) and not passes(golden, right * 1.05)
+    assert golden.outputs["output0"].judge.bound.traced
+
+
+def test_tied_indices_may_come_in_any_order_that_the_golden_does_not_promise(bench):
+    bench.plugin("def golden(x): return np.argsort(x)")
+    golden = bench.golden(kernel_row(input_shapes="((64,),)", output_shapes="((64,),)", output_dtypes="int32"))
+    x = values(golden, "x")
+    assert passes(golden, np.lexsort((np.arange(64), x))) and passes(golden, np.lexsort((-np.arange(64), x)))
+    assert not passes(golden, np.argsort(-x))
 
 
 def test_moved_data_must_be_exact(bench):
