@@ -13,8 +13,8 @@ ALIGNMENT = 32  # CANN's own kernels move whole blocks of this many bytes
 # torch_npu spells it both ways, and says it only once per operator and process.
 CPU_FALLBACK = r"(?:CAUTION: [^\n]{0,500}?)?will fall ?back to run on the CPU"
 FAULT = r"\b(361001|[25]07\d{3})\b|NPU out of memory"  # the runtime's codes; 161xxx and 561xxx are about arguments
-# How torch_npu says that this CANN lacks an operator.
-MISSING = r"WorkspaceSize (not found|not in libopapi)|(?i:(upgrade|update) CANN)|CPU fallback is disabled"
+# How CANN and torch_npu say that this host lacks an operator.
+MISSING = r"\b561003\b|WorkspaceSize (not found|not in libopapi)|(?i:(upgrade|update) CANN)|CPU fallback is disabled"
 # Each of these hides the warning of a fallback, unless it is 0.
 _HIDING = ("RANK", "TORCH_NPU_WARNING_DISABLE", "TORCH_NPU_DISABLED_WARNING")
 

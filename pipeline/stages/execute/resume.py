@@ -1,5 +1,6 @@
 """Which earlier results are proven to come from today's code."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
@@ -8,17 +9,25 @@ from pipeline.core.records import GoldenCase, Outcome, Provenance
 from pipeline.stages.execute.digests import digest_of
 from pipeline.store import Contents
 
+_CODE = re.compile(r"\.(py|so[.\d]*)$|-packages/\w+$")
+
 
 def finished(runs: Sequence[Contents[Outcome]], cases: Sequence[GoldenCase], now: Provenance) -> list[Outcome]:
-    """The outcomes that `runs` hold for `cases`, failures included: resuming is not retrying."""
+    """The outcomes that `runs` hold for `cases`, failures included: resuming is not retrying.
+
+    Other code is a reason to refuse. A case whose kernel read data or a variable that has changed just runs again.
+    """
     outcomes: dict[str, Outcome] = {}
-    change = changes(now)
+    today = cache(digest_of)
     for run in runs:
         before = run.header.provenance
+        if run.cases and (why := _change(before, now) or _first_difference("", _options(before), _options(now))):
+            raise _refusal(why)
         for name, outcome in run.cases.items():
-            if outcome.cause != "not_run" and not outcome.stale:
-                if why := change(before, outcome) or _first_difference("", _options(before), _options(now)):
-                    raise _refusal(why)
+            changed = [each for each, digest in outcome.loaded.items() if today(each) != digest]
+            if code := next(filter(_CODE.search, changed), None):
+                raise _refusal(f"{code} was not as it is now")
+            if not (changed or outcome.stale or outcome.cause == "not_run"):
                 outcomes[name] = outcome
     kept = []
     for case in cases:

@@ -128,6 +128,8 @@ def test_buffers_on_an_npu_are_ordinary_tensors_between_guards(bench, npu):
         case("nz", {"x": nz}, in_place),
         case("nz_again", {"x": nz}, in_place, "nz"),
         case("view", {"x": transposed}, {"y": output(tensor(2 * values.swapaxes(1, 2), "float16"))}),
+        case("turns_old", {"x": x}, {"y": twice}),
+        case("before_torch_2_3", {"x": x}, in_place),
         case("slot_minus_one", {"x": x}, in_place),
     )
     bench.code("""
@@ -146,18 +148,18 @@ def test_buffers_on_an_npu_are_ordinary_tensors_between_guards(bench, npu):
         def view(x):
             assert x.stride() == (800, 1, 40)
             return x + x
+        from pipeline.stages.execute.worker.ascend import Ascend
+        def turns_old(x): Ascend.cuts_storage = False; return x + x
+        def before_torch_2_3(x):
+            assert x.storage_offset() == 0
+            x.add_(x)
+            Ascend.cuts_storage = x.untyped_storage().nbytes() > x.nbytes or Ascend.cuts_storage
         def slot_minus_one(x):
             x.add_(x)
             ctypes.memset(x.data_ptr() - 80, 0, 80)
     """)
     runs = bench.exec("ascend").cases
-    assert bench.statuses() == {
-        "ordinary": "pass",
-        "nz": "pass",
-        "nz_again": "pass",
-        "view": "pass",
-        "slot_minus_one": "fail",
-    }
+    assert bench.statuses() == dict.fromkeys(runs, "pass") | {"slot_minus_one": "fail"}
     assert runs["slot_minus_one"].violations == ("write out of bounds: 80 guard byte(s) changed before the start of x",)
 
 

@@ -119,7 +119,7 @@ def test_a_result_is_not_todays_once_anything_changes_that_its_kernel_took_in_wh
     for name in ("library", "dependency.so"):
         shutil.copy(xxhash._xxhash.__file__, far / name)
     monkeypatch.setenv("FAR", str(far))
-    bench.cases(doubling("first", "double"), doubling("second", "double"))
+    bench.cases(*(cases := [doubling("first", "double"), doubling("second", "double")]))
     bench.code("""
         import functools
         @functools.cache
@@ -133,17 +133,22 @@ def test_a_result_is_not_todays_once_anything_changes_that_its_kernel_took_in_wh
         def double(x): prepare(); return 2 * x
     """)
     made = bench.exec().provenance
-    with bench.read() as outputs:
-        second = outputs.cases["second"]
+    with bench.read() as run:
+        second = run.cases["second"]
     for path in list(far.iterdir()):
         assert changes(made)(made, second) is None
         before = path.read_bytes()
         path.write_bytes(before + b"#")
         assert changes(made)(made, second) == f"{path} was not as it is now"
+        if path.suffix:
+            with pytest.raises(GoldenError, match=f"cannot resume.*{path.name}"):
+                finished([run], cases, made)
+        else:
+            assert not finished([run], cases, made)
         path.write_bytes(before)
+    assert len(finished([run], cases, made)) == 2
     monkeypatch.setenv("FAR", "elsewhere")
-    with pytest.raises(GoldenError, match=r"cannot resume.*\$FAR"), bench.read() as outputs:
-        finished([outputs], [], made)
+    assert not finished([run], cases, made)
 
 
 def test_the_code_digest_depends_on_the_code_and_not_on_its_place_the_cases_or_the_options(bench):

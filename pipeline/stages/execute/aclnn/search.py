@@ -34,7 +34,9 @@ def custom_path(folders: Sequence[str]) -> str:
 
 
 def custom_packages() -> list[Path]:
-    packages = [Path(entry) for entry in os.environ.get(CUSTOM_PATH, "").split(":") if entry]
+    """An entry may also be the `op_api/lib` of a project that was built as a library, and then comes first."""
+    entries = [Path(entry) for entry in os.environ.get(CUSTOM_PATH, "").split(":") if entry]
+    packages = [entry.parents[1] for entry in entries if entry.match("op_api/lib")] + entries
     with suppress(KeyError, OSError):
         vendors = Path(os.environ["ASCEND_OPP_PATH"], "vendors")
         if found := re.search(r"^load_priority=(.*)", (vendors / "config.ini").read_text(errors="replace"), re.M):

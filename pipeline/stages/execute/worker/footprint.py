@@ -14,6 +14,7 @@ from pipeline.stages.execute.digests import VARIABLE, digest_of
 from pipeline.stages.execute.messages import Environment
 
 _BY_VERSION = ("numpy", "torch", "torchgen", "torch_npu", "pipeline")
+_ABOUT_THE_HOST = ("/proc/", "/sys/", "/dev/", "/etc/")
 _SYSTEM = re.compile(r"/(usr/)?lib(64)?/(?!.*-packages/)|/usr/local/Ascend/driver/|.*/lib-dynload/|.*/numpy\.libs/")
 
 
@@ -35,7 +36,7 @@ class Footprint:
     def update(self, code: Iterable[UserFile], libraries: Collection[Path] = ()) -> None:
         names = set()
         for kind, name in (read for file in code for read in file.reads()):
-            if kind in ("file", "code"):
+            if kind in ("file", "code") and not name.startswith(_ABOUT_THE_HOST):
                 names.add(name.partition("::")[0] if name.startswith("/") else str(Path(name).absolute()))
             elif kind == "variable":
                 names.add(VARIABLE + name)

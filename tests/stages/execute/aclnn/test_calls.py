@@ -99,7 +99,9 @@ def test_packages_are_searched_in_canns_order_and_a_broken_one_is_never_passed_o
     assert second in search.find("aclnnEcho").path.parents
     monkeypatch.setenv(search.CUSTOM_PATH, search.custom_path([str(first)]))
     assert first in search.find("aclnnEcho").path.parents
-    monkeypatch.setenv(search.CUSTOM_PATH, search.custom_path([str(broken)]))
+    monkeypatch.setenv(search.CUSTOM_PATH, f"{first}:{second}/op_api/lib/")
+    assert second in search.find("aclnnEcho").path.parents
+    monkeypatch.setenv(search.CUSTOM_PATH, str(broken))
     with pytest.raises(GoldenError, match="does not load"):
         search.find("aclnnEcho")
     with pytest.raises(GoldenError, match="name the installed package"):
