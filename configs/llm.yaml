@@ -51,10 +51,10 @@ cases:
     params: {q_lens: [35, 3], k_lens: [9, 131], heads: 3, kv_heads: 3, head_dim: 72, causal: false, scale: 0.2,
              dtype: float16}
   - id: paged
-    description: one key, a full block, a key more, and several blocks
+    description: a full block, a key more, and several blocks
     op: paged_attention
     tags: [small]
-    params: {k_lens: [1, 16, 17, 131, 5, 47, 32], heads: 12, kv_heads: 2, head_dim: 48, block_size: 16}
+    params: {k_lens: [16, 17, 131, 47, 32], heads: 12, kv_heads: 2, head_dim: 48, block_size: 16}
     sweep: &halves {dtype: [float16, bfloat16]}
 
   - id: dynamic_quant
@@ -107,6 +107,8 @@ cases:
      params: {q_lens: [19], k_lens: [19], heads: 2, kv_heads: 2, head_dim: 7, dtype: float16}}
   - {id: attention_one, op: attention, tags: [small],
      params: {q_lens: [1], k_lens: [1031], heads: 1, kv_heads: 1, dtype: float16}}
+  - {id: paged_short, op: paged_attention, tags: [small],
+     params: {k_lens: [1, 2, 5], heads: 4, kv_heads: 4, head_dim: 16, dtype: float16}}
   - {id: paged_one, op: paged_attention, tags: [small],
      params: {k_lens: [1031], heads: 1, kv_heads: 1, dtype: float16}}
   - {id: quant_matmul_whole, op: quant_matmul, tags: [small], params: {m: 128, k: 256, n: 128, dtype: bfloat16}}

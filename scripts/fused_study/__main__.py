@@ -23,8 +23,9 @@ from scripts.tolerance_study.judging import print_list
 @click.option("--scale", "scales", multiple=True, default=[0.01, 0.2, 1.0, 5.0, 30.0], show_default=True)
 @click.option("--reference", "references", multiple=True, type=click.Choice(list(REFERENCES)), default=list(REFERENCES))
 @click.option("--precision", type=click.Choice(["fused"]), help="Declare it, and leave out the kernels that break it.")
+@click.option("--widest", type=click.IntRange(66), default=400, show_default=True, help="Of rows, sums and sequences.")
 @click.option("--details", is_flag=True, help="Also give a row to each operator, and list every missed fault.")
-def main(seeds, backend, patterns, subset, dtypes, scales, references, precision, details) -> None:
+def main(seeds, backend, patterns, subset, dtypes, scales, references, precision, widest, details) -> None:
     """Run right and wrong kernels of fused operators. Exits 1 if `auto` fails a right one. Options may be repeated."""
     kinds = [
         kind
@@ -34,7 +35,7 @@ def main(seeds, backend, patterns, subset, dtypes, scales, references, precision
     if not kinds:
         raise click.UsageError(f"no operator is selected; there are {', '.join(OPERATORS)}")
     cases = product(kinds, map(get_dtype, dtypes), scales, seeds)
-    runs = [run for case in cases for run in examine(*case, references, backend, precision)]
+    runs = [run for case in cases for run in examine(*case, references, backend, precision, widest)]
 
     groupings = [lambda run: _set_of(OPERATORS[run.operator]), *map(attrgetter, ["reference", "dtype"])]
     print_table(runs, *groupings, *[attrgetter("operator")] * details)

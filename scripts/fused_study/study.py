@@ -23,10 +23,12 @@ def examine(
     references: Sequence[str] = tuple(REFERENCES),
     device: str = "cpu",
     precision: Precision | None = None,
+    widest: int = 400,
 ) -> Iterator[Run]:
     name = f"{kind.name}.{dtype}.{scale:g}"
     rng = np.random.default_rng([seed, *name.encode()])
-    params = {"dtype": dtype, "scale": scale, "rows": int(rng.integers(5, 41)), "width": int(rng.integers(65, 400))}
+    rows, width = int(rng.integers(5, 41)), int(rng.integers(65, widest))
+    params = {"dtype": dtype, "scale": scale, "rows": rows, "width": width}
     kernels: list[tuple[str, Kind, Values]] = []
     for reference in (reference for reference in references if reference in kind.references()):
         operator = kind.with_reference(reference)(**params)

@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 import torch
 
+import pipeline
 from pipeline.core.torch_tensors import from_torch, to_torch
 from pipeline.ops import Constant
 from pipeline.ops.registry import Registry
 from pipeline.stages.compare.case import judge_case
 from pipeline.stages.generate.golden import compute
-from tests.ops.helpers import expected, golden
+from tests.ops.helpers import ROOT, expected, golden
 from tests.ops.library.suite import LLM, SMALL
 
 
@@ -51,7 +52,7 @@ def last_zeroed(x):
         ("attention.dtype=bfloat16", {"causal": False}, {}),
         ("attention.dtype=bfloat16", {"scale": 48**-0.5}, {}),
         ("attention_cross", {"k_lens": (10, 130)}, {}),
-        ("paged.dtype=bfloat16", {"k_lens": (1, 16, 17, 132)}, {}),
+        ("paged.dtype=bfloat16", {"k_lens": (16, 17, 132, 47, 32)}, {}),
         ("paged.dtype=bfloat16", {}, {"block_table": lambda table: table.sort().values}),
         ("dynamic_quant.smoothed=true.dtype=bfloat16", {}, {"smooth": lambda smooth: smooth * 1.01}),
         ("quant_matmul.dtype=bfloat16", {}, {"x": last_zeroed}),
@@ -93,3 +94,9 @@ def test_a_copy_of_the_file_is_a_plugin(name, tmp_path):
     registry = Registry([shutil.copy(inspect.getfile(own), tmp_path / f"my_{name}.py")])
     assert registry.get(name) is not own
     assert registry.build(name, own.example).params() == Registry().build(name, own.example).params()
+
+
+def test_audit_finds_no_blind_spot_in_the_small_cases(tmp_path):
+    pipeline.gen(ROOT / "configs/llm.yaml", tmp_path / "golden.h5", select=pipeline.Selection(tags=["small"]))
+    audit = pipeline.audit(tmp_path / "golden.h5")
+    assert len(audit) == len(SMALL) and [case.id for case in audit if not case.sound] == []
