@@ -7,11 +7,14 @@ Each launch writes its serial number into its output, within the tolerance. So a
 and inputs that made it, without trusting any digest of the product's.
 """
 
+import inspect
 import os
+import random
 import sys
 import tempfile
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -57,16 +60,23 @@ SHARDS = [Path("part1.h5"), Path("part2.h5")]
 LAUNCH = ["--backend", "cpu", "--kernels", "kernels.py", "--in-process"]
 SUITE = ["suite.yaml", "--plugin", "scale.py"]
 
-edits = st.one_of(
-    st.none(),
-    st.tuples(st.just("kernel"), st.sampled_from([2, 2, 3, "syntax error"]), st.integers(0, 1)),
-    st.tuples(st.just("suite"), st.sampled_from("abcd"), st.sampled_from([None, 4, 7]), st.booleans()),
-    st.tuples(st.just("reference"), st.sampled_from([2, 3])),
-)
-filters = st.sampled_from([[], [], ["-k", "a"], ["-k", "b"], ["-k", "[ab]"], ["-k", "typo"], ["-k", "a", "--force"]])
-resumes = st.sampled_from([[], [], ["--resume"]])
-interruptions = st.sampled_from([None, None, None, 0, 1, 2])
-mistakes = st.sampled_from([["--bogus"], ["-k", ""], ["--shard", "x"], ["--plugin"], ["--op", "--compress"]])
+EDITS = [
+    *[None] * 4,
+    *[("kernel", 2, 0), ("kernel", 2, 1), ("kernel", 2, 2), ("kernel", 3, 0), ("kernel", "syntax error", 0)],
+    *[("suite", "b", None, False), ("suite", "b", 7, False), ("suite", "d", 4, False), ("suite", "a", 4, True)],
+    *[("reference", 2), ("reference", 3)],
+]
+# By the name of a command's argument.
+CHOICES = {
+    "select": [[], [], [], ["-k", "a"], ["-k", "b"], ["-k", "[ab]"], ["-k", "typo"], ["-k", "a", "--force"]],
+    "resume": [[], [], ["--resume"]],
+    "stop": [None, None, None, None, 0, 1, 2],
+    "numbers": [[1, 2], [1, 2], [1], [2]],
+    "files": [[OUTPUTS_FILE], SHARDS],
+    "more": [[], [], ["--csv", "cases.csv"]],
+    "name": ["run", "exec", "merge", "compare", "gen"],
+    "mistake": [["--bogus"], ["-k", ""], ["--shard", "x"], ["--plugin"], ["--op", "--compress"]],
+}
 
 
 @dataclass(frozen=True)
@@ -84,7 +94,8 @@ class Commands(RuleBasedStateMachine):
         os.chdir(folder)
         sys.modules["launches"] = SimpleNamespace(record=self.record)
         self.opened.callback(sys.modules.pop, "launches")
-        self.launches = [None]
+        self.steps, self.launches = 0, [None]
+        self.owed = {}  # by case: the stored launch that no command has been asked to replace since
         self.written_by = {}  # by outputs file: the kernel of the day on which it was last written
         self.sizes = {"a": 4, "b": 5, "c": 6}
         Path("cases.csv").write_text("testcase_name,op_name\n")
@@ -102,6 +113,18 @@ class Commands(RuleBasedStateMachine):
         self.edit_reference(2)
         self.edit_kernel(2, 0)
         assert self.command("run", *SUITE, "-o", "data", *LAUNCH, "--junit", JUNIT, outputs=OUTPUTS_FILE) == 0
+
+    @rule(seed=st.integers(0, 2**32))
+    def step(self, seed):
+        """One rule for all: with many, Hypothesis repeats a few rules and values, and a short run gets less far."""
+        self.steps += 1
+        chance = random.Random(f"{seed} {self.steps}")
+        note(f"edit: {(edit := chance.choice(EDITS))}")
+        self.edit(edit)
+        command = chance.choice(
+            [*[self.run, self.exec] * 3, self.gen, self.shard_and_merge, self.compare, self.mistype]
+        )
+        command(**{name: chance.choice(CHOICES[name]) for name in inspect.signature(command).parameters})
 
     def edit(self, edit):
         """Broken files are mended first, so that most commands get somewhere."""
@@ -126,22 +149,16 @@ class Commands(RuleBasedStateMachine):
         self.kernel = factor, comment
         Path("kernels.py").write_text(KERNEL.format(factor=factor, comment=comment, version=self.kernel))
 
-    @rule(edit=edits, select=filters, stop=interruptions)
-    def gen(self, edit, select, stop):
-        self.edit(edit)
+    def gen(self, select, stop):
         if self.command("gen", *SUITE, "-o", GOLDEN_FILE, *select, stop=stop) == 0:
             self.require_todays_goldens(pipeline.show(GOLDEN_FILE).header.plan.cases)
 
-    @rule(edit=edits, select=filters, resume=resumes, stop=interruptions)
-    def exec(self, edit, select, resume, stop):
-        self.edit(edit)
+    def exec(self, select, resume, stop):
         self.command(
             "exec", GOLDEN_FILE, "-o", OUTPUTS_FILE, *LAUNCH, *select, *resume, outputs=OUTPUTS_FILE, stop=stop
         )
 
-    @rule(edit=edits, select=filters, resume=resumes, stop=interruptions)
-    def run(self, edit, select, resume, stop):
-        self.edit(edit)
+    def run(self, select, resume, stop):
         before = self.cases_in(OUTPUTS_FILE)
         words = ["run", *SUITE, "-o", "data", *LAUNCH, "--junit", JUNIT, *select, *resume]
         status = self.command(*words, outputs=OUTPUTS_FILE, stop=stop)
@@ -152,28 +169,20 @@ class Commands(RuleBasedStateMachine):
         else:
             assert "--force" not in self.output
 
-    @rule(edit=edits, numbers=st.sampled_from([[1, 2], [1], [2]]), stop=interruptions)
-    def shard_and_merge(self, edit, numbers, stop):
+    def shard_and_merge(self, numbers, stop):
         for number in numbers:
             part = SHARDS[number - 1]
             self.command("exec", GOLDEN_FILE, "-o", part, "--shard", f"{number}/2", "--force", *LAUNCH, outputs=part)
-            self.edit(edit)
         if self.command("merge", *SHARDS, "-o", OUTPUTS_FILE, outputs=OUTPUTS_FILE, stop=stop) == 0:
             assert len({self.written_by[part] for part in SHARDS}) == 1
             self.written_by[OUTPUTS_FILE] = self.written_by[SHARDS[0]]
             self.require_honest([OUTPUTS_FILE])
 
-    @rule(
-        files=st.sampled_from([[OUTPUTS_FILE], SHARDS]),
-        select=filters,
-        more=st.sampled_from([[], [], ["--csv", "cases.csv"]]),
-    )
     def compare(self, files, select, more):
         words = ["compare", GOLDEN_FILE, *files, "--allow-backend", "cpu", "--junit", JUNIT, *select[:2], *more]
         if self.command(*words) == 0 and not select:
             assert self.passes(files) == set(pipeline.show(GOLDEN_FILE).header.plan.cases)
 
-    @rule(mistake=mistakes, name=st.sampled_from(["run", "exec", "merge", "compare", "gen"]))
     def mistype(self, name, mistake):
         words = {
             "gen": [*SUITE, "-o", GOLDEN_FILE],
@@ -190,11 +199,7 @@ class Commands(RuleBasedStateMachine):
         """Run it, interrupted after `stop` stored cases, and hold both rules."""
         words = list(map(str, words))
         files = {path: path.read_bytes() for path in Path().iterdir() if path.suffix in (".yaml", ".py", ".csv")}
-        results, golden, launched = (
-            self.results(),
-            GOLDEN_FILE.exists() and GOLDEN_FILE.read_bytes(),
-            len(self.launches),
-        )
+        golden, launched = GOLDEN_FILE.exists() and GOLDEN_FILE.read_bytes(), len(self.launches)
         with patch.object(Writer, "add", _interrupted(Writer.add, stop, GOLDEN if words[0] == "gen" else OUTPUTS)):
             done = CliRunner().invoke(main, words, catch_exceptions=False)
         status, self.output = done.exit_code, done.output
@@ -202,10 +207,12 @@ class Commands(RuleBasedStateMachine):
 
         assert all(path.read_bytes() == content for path, content in files.items())
         assert status in (0, 1) or words[0] == "run" or GOLDEN_FILE.read_bytes() == golden
-        began = status != 2 and outputs == OUTPUTS_FILE
-        if not (began and ("-k" not in words or "--force" in words)):  # else it was asked to replace them all
-            now = self.results()
-            assert not [case for case, serial in results.items() if now.get(case, -1) < 0], "a result was destroyed"
+        held = self.results()
+        if status != 2 and outputs == OUTPUTS_FILE:
+            asked = words[words.index("-k") + 1] if "-k" in words and "--force" not in words else "*"
+            self.owed = {case: serial for case, serial in self.owed.items() if not fnmatch(case, asked)}
+            self.owed |= {case: serial for case, serial in held if serial >= launched}
+        assert self.owed.items() <= held, "a result was destroyed"
         if "--junit" in words:
             assert (status == 0) == ('failures="0" errors="0"' in JUNIT.read_text().splitlines()[1])
         if outputs and status in (0, 1):
@@ -258,13 +265,13 @@ class Commands(RuleBasedStateMachine):
             return {name: round(float(y.values()[0]) * 2**20) for name, y in firsts.items()}
 
     def results(self):
-        """By case: its latest launch that the folder still holds, under any name."""
+        """Each case and launch that the folder still holds, under any name."""
         paths = [
             *Path("data").glob("outputs.h5.prev*"),
             *Path("data").glob("outputs.h5.partial/*.journal"),
             OUTPUTS_FILE,
         ]
-        return dict(sorted(item for path in paths for item in self.serials(path).items()))
+        return {item for path in paths for item in self.serials(path).items()}
 
 
 def _factor(case):
@@ -289,9 +296,9 @@ def test_green_is_earned_and_nothing_is_lost(monkeypatch):
     """References run in this process too, to keep it quick."""
     monkeypatch.setattr("pipeline.stages.generate.local.Worker", lambda *_: nullcontext(InProcess(None)))
     monkeypatch.setattr("pipeline.stages.generate.local.cores", lambda: 1)
-    run_state_machine_as_test(Commands, settings=settings(max_examples=12, stateful_step_count=12))
+    run_state_machine_as_test(Commands, settings=settings(max_examples=3, stateful_step_count=50))
 
 
 @pytest.mark.slow
 def test_the_same_at_length():
-    run_state_machine_as_test(Commands, settings=settings(max_examples=100, stateful_step_count=50))
+    run_state_machine_as_test(Commands, settings=settings(max_examples=40, stateful_step_count=50))

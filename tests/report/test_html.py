@@ -206,6 +206,32 @@ def test_one_bad_element_in_the_last_corner_is_visible(visit, tmp_path):
     expect(page.locator(".ring")).to_have_count(1)
 
 
+def test_a_failure_under_cosine_has_its_true_worst_element_and_a_map(visit, tmp_path):
+    case = golden_case("turned")
+    actual = case.outputs["y"].expected.values().copy()
+    actual[5, 7] += np.float32(90)
+    outputs = write(tmp_path / "o.h5", [outcome(case, results=[{"y": Tensor.from_array(actual)}])])
+    page = visit(pipeline.compare(write(tmp_path / "g.h5", [case]), outputs, standard="cosine"))
+    expect(page.locator(".statistics")).to_contain_text("worst index[5, 7]")
+    expect(page.locator(".cell.wrong")).to_have_text(re.compile("axis 0 5, axis 1 7:"))
+
+
+def test_a_failed_top_k_names_its_rows_keys_and_scores(visit, tmp_path):
+    params = "{q_lens: [16], k_lens: [300], heads: 4, sparse_count: 32}"
+    (tmp_path / "suite.yaml").write_text(f"cases: [{{id: top, op: lightning_indexer, params: {params}}}]")
+    golden = pipeline.gen(tmp_path / "suite.yaml", tmp_path / "g.h5").path
+    [case] = pipeline.show(golden).cases
+    picks = pipeline.load(golden, case="top").expected["indices"].copy()
+    lost = picks[0, 3:8, 0, 0].tolist()
+    picks[0, 3:8, 0, 0] = [min(set(range(200)) - set(row.tolist())) for row in picks[0, 3:8, 0]]
+    outputs = write(tmp_path / "o.h5", [outcome(case, results=[{"indices": Tensor.from_array(picks)}])])
+    page = visit(pipeline.compare(golden, outputs))
+    expect(page.locator(".meter i")).to_have_class("fail")
+    expect(page.locator(".cell.wrong")).to_have_count(5)
+    for row, key in enumerate(lost, 3):
+        expect(page.locator(".finding", has_text=f"query {row} ")).to_contain_text(f"missing: {key} (score ")
+
+
 def test_hostile_text_stays_text(visit):
     def tags(page):
         return page.evaluate("[...document.querySelectorAll('*')].map((node) => node.tagName)")

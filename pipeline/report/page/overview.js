@@ -32,7 +32,7 @@ function causeItem([cause, some]) {
   const ops = [...new Set(some.map((result) => result.op))];
   const where = ops.length > 3 ? `${ops.slice(0, 3).join(", ")} and ${ops.length - 3} more` : ops.join(", ");
   const count = html("span", { class: "badge fail" }, grouped(some.length));
-  return html("li", {}, toggle({ cause }, count, html("b", {}, cause), html("small", {}, where)));
+  return html("li", {}, toggle({ cause }, count, html("span", {}, html("b", {}, cause), " ", html("small", {}, where))));
 }
 
 function drawOverview(matching) {
