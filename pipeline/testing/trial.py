@@ -10,6 +10,7 @@ from pipeline.core.errors import GoldenError
 from pipeline.core.records import GoldenCase
 from pipeline.sources.case import Case
 from pipeline.sources.stress import stressed
+from pipeline.stages.compare.trivial import passes_idle
 from pipeline.stages.generate.golden import compute
 from pipeline.testing.arguments import Arguments
 from pipeline.testing.contract import Contract
@@ -41,7 +42,8 @@ class Trial:
         if (golden := compute(case)).error:
             raise GoldenError(f"the reference has no result: {golden.error}")
         yield golden
-        yield from (golden for each in stressed(case, self.stress) if not (golden := compute(each)).left_out)
+        harder = map(compute, stressed(case, self.stress))
+        yield from (golden for golden in harder if not golden.left_out and not passes_idle(golden))
 
     @cached_property
     def launch(self) -> "Launching":
