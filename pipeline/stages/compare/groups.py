@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import permutations
+from pathlib import Path
 from typing import Any
 
 from pipeline.core.errors import GoldenError
@@ -9,14 +11,6 @@ from pipeline.core.records import Outcome
 from pipeline.store import Reader
 
 Held = tuple[Reader[Outcome], Outcome]
-
-_ORIGIN = {
-    "backend": "backends",
-    "chip": "chips",
-    "labels": "labels",
-    "code_digest": "suites, code or options",
-    "versions": "versions",
-}
 
 
 @dataclass
@@ -53,33 +47,50 @@ def group_files(files: Sequence[Reader[Outcome]], expect_chips: Collection[str])
 
 def _require_one_run(files: Sequence[Reader[Outcome]]) -> None:
     """Files that differ in origin may repeat a run, or hold different operators. They may not add up to one run."""
-    require_one_origin([file for file in files if file.header.plan.shard], "compare")
-    if not any(_difference(files[0], file) for file in files):
+    if not (differences := _differences(files)):
         return
+    require_one_origin([file for file in files if file.header.plan.shard], "compare")
     parts: dict[str, dict[Reader[Outcome], set[str]]] = {}
     for file in files:
         for outcome in file.cases.values():
             parts.setdefault(outcome.op, {}).setdefault(file, set()).add(outcome.id)
     for held in parts.values():
-        runs = [set().union(*(held[other] for other in held if not _difference(file, other))) for file in held]
+        runs = [set().union(*(held[other] for other in held if (file, other) not in differences)) for file in held]
         if set().union(*runs) not in runs:
             require_one_origin(list(held), "compare")
 
 
 def require_one_origin(files: Sequence[Reader[Any]], verb: str) -> None:
     """Parts of one run agree in all that decides their results."""
-    for file in files[1:]:
-        if difference := _difference(files[0], file):
-            raise GoldenError(f"refusing to {verb} shards of different {difference}")
+    if differences := _differences(files):
+        raise GoldenError(f"refusing to {verb} shards of different {next(iter(differences.values()))}")
 
 
-def _difference(first: Reader[Any], second: Reader[Any]) -> str:
-    for name, plural in _ORIGIN.items():
-        ours, theirs = getattr(first.header.provenance, name), getattr(second.header.provenance, name)
-        # Golden files have no backend, and any versions give the same inputs.
-        if ours != theirs and (name != "versions" or first.header.provenance.backend):
-            return f"{plural}: {first.path} has {_apart(ours, theirs)}, but {second.path} has {_apart(theirs, ours)}"
-    return ""
+def _differences(files: Sequence[Reader[Any]]) -> dict[tuple[Reader[Any], Reader[Any]], str]:
+    """For each pair that differs, in what."""
+    if len(files) < 2:
+        return {}
+    origins = {file: _origin(file) for file in files}
+    found: dict[tuple[Reader[Any], Reader[Any]], str] = {}
+    for first, second in permutations(files, 2):
+        for plural, ours in origins[first].items():
+            if ours != (theirs := origins[second].get(plural, ours)):
+                has = f"{first.path} has {_apart(ours, theirs)}, but {second.path} has {_apart(theirs, ours)}"
+                found.setdefault((first, second), f"{plural}: {has}")
+    return found
+
+
+def _origin(file: Reader[Any]) -> dict[str, Any]:
+    """Each fact by its plural. What only one of two files has is no difference."""
+    made = file.header.provenance
+    facts: dict[str, Any] = {"backends": made.backend, "chips": made.chip, "labels": made.labels}
+    facts["suites, code or options"] = made.code_digest
+    if not isinstance(next(iter(file.cases.values()), None), Outcome):  # any versions give the same inputs
+        return facts
+    # Files, but not variables: shards of one run differ in those that name their devices.
+    loaded = (item for outcome in file.cases.values() if not outcome.stale for item in outcome.loaded.items())
+    builds = {f"builds of {path}": digest for path, digest in loaded if Path(path).is_absolute()}
+    return facts | {"versions": made.versions} | builds
 
 
 def _apart(value: str | dict[str, str], other: Any) -> str:

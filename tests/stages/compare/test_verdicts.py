@@ -199,6 +199,17 @@ def test_parts_of_different_origin_are_not_one_run(tmp_path, other):
     assert compared(tmp_path, [a, b], [outcome(a)], ([outcome(b)], other)).passed
 
 
+def test_shards_between_which_a_library_was_rebuilt(tmp_path):
+    def compare(*loaded):
+        cases = [structs.replace(PLAIN, id=name) for name in "abc"]
+        shards = [([outcome(cases[i], loaded=loaded[i])], {"shard": (i + 1, 3)}) for i in range(3)]
+        return compared(tmp_path, cases, *shards)
+
+    assert compare({"$RANK": "0"}, {"/k.so": "old", "$RANK": "1"}, {"/k.so": "old"}).passed
+    with pytest.raises(pipeline.GoldenError, match=r"different builds of /k\.so: .*o1\.h5 has old, but"):
+        compare({}, {"/k.so": "old"}, {"/k.so": "new"})
+
+
 def test_a_rerun_never_tests_another_kernel(tmp_path):
     def rerun(golden, **origin):
         return compared(tmp_path, [golden], ([outcome(golden, -HALF_TO_ONE)], origin)).cases[0].rerun
