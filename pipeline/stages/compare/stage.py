@@ -1,5 +1,6 @@
 """From a golden file and outputs files to one result."""
 
+import shlex
 import statistics
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -61,7 +62,7 @@ class Stage:
             files=[_info(file) for group in self.groups for file in group.files],
             skipped_everywhere=untested,
             problems=self._problems(results, untested, len(cases)),
-            notes=[*self._notes(), *caveats(results)],
+            notes=[*self._notes(), *caveats(results), *self._replay_note(results)],
         )
 
     def _on_chip(self, case: GoldenCase, group: Group) -> CaseResult:
@@ -98,6 +99,19 @@ class Stage:
                 f"{len(skipped):,} of {selected:,} cases were skipped on every chip; --allow-skipped accepts that"
             )
         return problems
+
+    def _replay_note(self, results: Sequence[CaseResult]) -> list[str]:
+        files = {str(file.path): file for group in self.groups for file in group.files}
+        for result in results:
+            file = files.get(result.file) if result.status in (Status.FAIL, Status.ERROR) else None
+            if not file or file.header.provenance.imported or self.golden.cases[result.id].test:
+                continue
+            if file.cases[result.id].after:
+                return [
+                    f"If a failure passes when it is rerun alone, add --replay {shlex.quote(result.file)} to its "
+                    "`golden exec`: that launches the cases that ran before it too."
+                ]
+        return []
 
     def _strays(self) -> Iterator[Outcome]:
         """The outcomes of cases that the golden file lacks."""

@@ -210,6 +210,15 @@ def test_shards_between_which_a_library_was_rebuilt(tmp_path):
         compare({}, {"/k.so": "old"}, {"/k.so": "new"})
 
 
+def test_a_failure_that_came_after_another_case_can_be_replayed(tmp_path):
+    def notes(values, after, **origin):
+        return compared(tmp_path, [PLAIN], ([outcome(PLAIN, values, after=after)], origin)).notes
+
+    [note] = notes(-HALF_TO_ONE, "b")
+    assert f"--replay {tmp_path}/o0.h5" in note
+    assert notes(HALF_TO_ONE, "b") == notes(-HALF_TO_ONE, "") == notes(-HALF_TO_ONE, "b", imported=True) == []
+
+
 def test_a_rerun_never_tests_another_kernel(tmp_path):
     def rerun(golden, **origin):
         return compared(tmp_path, [golden], ([outcome(golden, -HALF_TO_ONE)], origin)).cases[0].rerun
