@@ -19,11 +19,25 @@ if TYPE_CHECKING:
     from pipeline.api.operators import operators as operators
     from pipeline.api.run import run as run
     from pipeline.api.show import show as show
+    from pipeline.api.shrink import shrink as shrink
     from pipeline.core.errors import GoldenError as GoldenError
     from pipeline.core.selection import Selection as Selection
 else:
     # Names load on first use, so that `golden --help` does not wait for NumPy.
-    _COMMANDS = ("audit", "compare", "doctor", "exec", "extract", "gen", "load", "merge", "operators", "run", "show")
+    _COMMANDS = (
+        "audit",
+        "compare",
+        "doctor",
+        "exec",
+        "extract",
+        "gen",
+        "load",
+        "merge",
+        "operators",
+        "run",
+        "show",
+        "shrink",
+    )
     _HOMES = {name: f"api.{name}" for name in _COMMANDS} | {
         "export": "api.exchange",
         "import_": "api.exchange",

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pipeline.api.paths import Paths, as_folders, as_paths, refuse_empty
+from pipeline.core.errors import GoldenError
 from pipeline.core.selection import EVERYTHING, Selection
 from pipeline.stages.execute.messages import Setup
 from pipeline.stages.execute.schedule import Indices
@@ -21,6 +22,7 @@ def exec(
     timeout: float = 300.0,
     repeat: int = 1,
     resume: bool = False,
+    replay: str | Path | None = None,
     labels: Mapping[str, str] | None = None,
     devices: Indices = (0,),
     ignore_limits: bool = False,
@@ -37,9 +39,17 @@ def exec(
 
     A kernel that raises, crashes or takes more than `timeout` seconds over one launch is a result, not an exception.
     With `keep_others`, the earlier results of unselected cases stay in the file, marked stale if the code has changed.
+    `replay`, an outputs file, adds the cases that ran before the selected ones in that run.
     """
-    with aside_on_failure(output, reading=[golden], resuming=resume):
-        refuse_empty(kernels=kernels, ray=ray)
+    reading = [Path(path) for path in (golden, replay) if path]
+    with aside_on_failure(output, reading=reading, resuming=resume):
+        refuse_empty(kernels=kernels, ray=ray, replay=replay)
+        if replay:
+            from pipeline.api.replay import replaying
+
+            if not select or shard or ray or devices == "all" or len(devices) > 1:
+                raise GoldenError("--replay repeats one worker's launches: select a case with -k, and name one device")
+            select = replaying(replay, select)
         setup = Setup(
             backend=backend,
             kernels=Path(kernels) if kernels else None,
@@ -55,6 +65,7 @@ def exec(
             Path(golden),
             Path(output),
             setup,
+            reading=reading,
             devices=devices,
             ray=ray,
             select=select,

@@ -16,6 +16,7 @@ from pipeline.core.selection import EVERYTHING, Selection, ids_digest, take_shar
 from pipeline.ops.registry import Registry
 from pipeline.runtime.workers import standing_by
 from pipeline.sources import limits
+from pipeline.sources.cann_bench import is_task, load_task
 from pipeline.sources.case import Case
 from pipeline.sources.problems import require_unique
 from pipeline.sources.stress import with_stress
@@ -60,8 +61,7 @@ def gen(
         raise GoldenError(f"the memory budget must be a positive number of GB, not {memory}")
     refuse_empty(ray=ray)
     with nullcontext() if dry_run or ray or (reuse and Path(output).exists()) else _head_start(plugin_paths):
-        everything = with_stress(_load(sources, plugin_paths, number), everywhere=stress)
-        require_unique(everything)
+        everything = load_cases(sources, plugin_paths, number, stress=stress)
         matching = select.apply(everything)
         selected = [case for case in matching if max_size is None or _input_bytes(case) <= max_size]
         if not selected:
@@ -101,6 +101,15 @@ def gen(
         return replace(result, **facts)
 
 
+def load_cases(
+    suites: tuple[Path, ...], plugins: tuple[Path, ...], seed: int | str | None, *, stress: bool
+) -> list[Case]:
+    """Those that the suites state, and those made from them."""
+    cases = with_stress(_load(suites, plugins, _seed(seed)), everywhere=stress)
+    require_unique(cases)
+    return cases
+
+
 def _head_start(plugins: tuple[Path, ...]) -> AbstractContextManager[None]:
     """A plugin is loaded here and again in a worker. If it imports torch, let both do that at the same time."""
     sources = (path.read_bytes() for path in plugins if path.is_file())
@@ -130,11 +139,13 @@ def _load(suites: tuple[Path, ...], plugins: tuple[Path, ...], seed: int | None)
     for path in suites:
         try:
             if path.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".xlsm"):
-                from pipeline.sources.ttk import load_cases
+                from pipeline.sources import ttk
                 from pipeline.sources.ttk.plugins import Plugins
 
                 ttk_plugins = ttk_plugins or Plugins(plugins)  # once, since finding them reads every file
-                cases += load_cases(path, ttk_plugins, seed, taken={case.id for case in cases})
+                cases += ttk.load_cases(path, ttk_plugins, seed, taken={case.id for case in cases})
+            elif is_task(path):
+                cases += load_task(path, plugins, seed)
             else:
                 cases += load_suite(path, registry, seed)
         except GoldenError as error:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from pipeline.stages.execute.stage import Execution
     from pipeline.stages.generate.stage import Generated
 
-_OWN_ARGUMENTS = {"suites", "golden", "output", "outputs", "dry_run", "keep_others"}
+_OWN_ARGUMENTS = {"suites", "golden", "output", "outputs", "dry_run", "keep_others", "replay"}
 
 
 def run(
@@ -44,6 +44,8 @@ def run(
     set_aside(outputs, resuming=bool(options.get("resume")))  # now, since `gen` may fail or be killed
     options |= {"backend": backend, "plugins": as_paths(plugins)}
     with _head_start(options):
+        from pipeline.api.replay import with_earlier_cases
+
         _check(options)
         filtered = options.get("select") or options.get("max_size") is not None
         options["keep_others"] = bool(filtered) and not (options.get("force") or options.get("shard"))
@@ -54,7 +56,8 @@ def run(
             raise GoldenError("nothing selected: none of these cases applies")
         options["select"] = Selection(patterns=tuple(generated.sizes) if filtered else ())
         after_exec(pipeline.exec(golden, outputs, **_taken_by(pipeline.exec, options | launch_limit)))
-    return pipeline.compare(golden, outputs, **_taken_by(pipeline.compare, options | {"allow_backends": [backend]}))
+    judging = _taken_by(pipeline.compare, options | {"allow_backends": [backend]})
+    return with_earlier_cases(pipeline.compare(golden, outputs, **judging), golden, outputs, options | launch_limit)
 
 
 def _head_start(options: dict[str, Any]) -> AbstractContextManager[None]:

@@ -8,7 +8,22 @@ from typing import Any
 import click
 
 import pipeline
-from pipeline.cli import audit, compare, doctor, exchange, exec, extract, gen, merge, ops, run, show, streams, usage
+from pipeline.cli import (
+    audit,
+    compare,
+    doctor,
+    exchange,
+    exec,
+    extract,
+    gen,
+    merge,
+    ops,
+    run,
+    show,
+    shrink,
+    streams,
+    usage,
+)
 from pipeline.core.errors import GoldenError
 from pipeline.report.paths import RefusedPath
 
@@ -66,7 +81,7 @@ def main() -> None:
     atexit.register(gc.freeze)
 
 
-for _module in (gen, exec, compare, run, ops, show, audit, doctor, extract, merge):
+for _module in (gen, exec, compare, run, shrink, ops, show, audit, doctor, extract, merge):
     main.add_command(_module.command)
 main.add_command(exchange.export_command)
 main.add_command(exchange.import_command)

@@ -50,6 +50,12 @@ options = shared.together(
 @click.argument("golden", type=shared.PATH)
 @shared.output("The outputs file to write. An earlier one is kept as <name>.prev.")
 @options
+@click.option(
+    "--replay",
+    type=shared.PATH,
+    metavar="OUTPUTS.h5",
+    help="Also launch the cases that ran before the selected ones in that run, in one worker.",
+)
 @shared.shard
 @shared.force
 @shared.compress

@@ -48,7 +48,7 @@ options = shared.together(
 @shared.together(shared.shard, shared.force, shared.compress, shared.ray)
 @shared.common
 def command(suites: tuple[Path, ...], output: Path | None, **settings: Any) -> None:
-    """Write inputs and CPU goldens for suites: YAML, JSON, or TTK's CSV and xlsx.
+    """Write inputs and CPU goldens for suites: YAML, JSON, TTK's CSV and xlsx, or cann-bench tasks.
 
     \b
     Examples:

@@ -2,7 +2,8 @@
 
 import textwrap
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from pipeline.core.notation import printable
 
@@ -50,6 +51,12 @@ def table(rows: Sequence[Sequence[str]], indent: str = "", *, align: str = ">") 
         line += "".join(_GAP + _fill(value, align, columns) for value, columns in zip(values, widths, strict=True))
         lines.append(above + wrap(line, "", indent + _GAP))
     return lines
+
+
+def pairs(values: Mapping[str, Any]) -> str:
+    """Those that are set."""
+    stated = {key: list(value) if isinstance(value, tuple) else value for key, value in values.items()}
+    return ", ".join(f"{key}={value}" for key, value in stated.items() if value not in (None, {}))
 
 
 def tail(log: str, lines: int) -> list[str]:

@@ -1,11 +1,11 @@
 """How each fact is worded, once for all formats. What comes out may still hold users' control characters."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 from pipeline.core.notation import counted, number
 from pipeline.core.results import CaseResult, Change, Comparison, FileInfo, Mismatch, OutputResult, target_of
 from pipeline.core.stress import KINDS
+from pipeline.report.columns import pairs as pairs
 
 STATISTICS = {
     "max_abs_error": "max abs error",
@@ -26,12 +26,6 @@ def share(used: float | None) -> str:
     if used >= 10:
         return f"{used:,.0f}x" if used < 1e6 else f"{number(used)}x"
     return ">100%" if 1 < used < 1.01 else "<1%" if 0 < used < 0.01 else f"{used:.0%}"
-
-
-def pairs(values: Mapping[str, Any]) -> str:
-    """Those that are set."""
-    stated = {key: list(value) if isinstance(value, tuple) else value for key, value in values.items()}
-    return ", ".join(f"{key}={value}" for key, value in stated.items() if value not in (None, {}))
 
 
 def tensor_type(dtype: object, shape: Iterable[int]) -> str:

@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pipeline.core.notation import byte_size, counted, listed
+from pipeline.report.columns import pairs
+from pipeline.report.shell import one_line
 
 if TYPE_CHECKING:
     from pipeline.api.extract import Extracted
     from pipeline.api.merge import Merged
+    from pipeline.api.shrink import Shrunk
     from pipeline.stages.execute.stage import CaseRun, Execution
     from pipeline.stages.generate.stage import Generated
     from pipeline.store.raw.exporting import Exported
@@ -93,6 +96,21 @@ def extracted(result: "Extracted") -> Iterator[str]:
 
 def merged(result: "Merged", shards: int) -> Iterator[str]:
     yield f"Wrote {result.path}: {counted(len(result.cases), 'case')} from {counted(shards, 'shard')}"
+
+
+def shrinking(entry: Mapping[str, Any]) -> Iterator[str]:
+    yield f"fails at {pairs(entry['params'])}" + "".join(f", stress={kind}" for kind in entry.get("stress", ()))
+
+
+def shrunk(result: "Shrunk") -> Iterator[str]:
+    yield f"{result.case} ({pairs(result.params)}): {result.reason}"
+    yield from result.edges
+    if result.needs:
+        yield f"It passes alone, and fails only after {listed(result.needs)}, so the suite holds that too."
+    if not result.finished:
+        yield "The search did not finish, so a smaller case may fail too."
+    yield f"Wrote {result.path} after {result.launches} launch(es). To run it:"
+    yield f"  {one_line(result.command)}"
 
 
 def _trouble(run: "CaseRun") -> int:

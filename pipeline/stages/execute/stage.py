@@ -58,6 +58,7 @@ def execute(
     output: Path,
     setup: Setup,
     *,
+    reading: Sequence[Path],
     devices: Indices,
     ray: str | None,
     select: Selection,
@@ -69,7 +70,7 @@ def execute(
     compress: bool,
 ) -> Execution:
     _check(setup, devices, ray)
-    with Writer(output, OUTPUTS, reading=[golden], compress=compress) as writer, ExitStack() as opened:
+    with Writer(output, OUTPUTS, reading=reading, compress=compress) as writer, ExitStack() as opened:
         reader = opened.enter_context(Reader(golden, GOLDEN))
         chosen = list(selected(reader.cases, select).values())
         cases = take_shard(chosen, shard)
