@@ -31,6 +31,14 @@ def construct(kind: type[Checked], params: Mapping[str, Any]) -> Checked:
     return kind(**values)
 
 
+def takes_fractions(kind: Any, name: str) -> bool:
+    """Whether a parameter, or a member of it, is annotated as a float or a complex number."""
+    hints = [get_type_hints(kind)[name]]
+    for hint in hints:  # grows on the way
+        hints += get_args(hint)
+    return float in hints or complex in hints
+
+
 def at_least(operator: object, least: int, *names: str) -> None:
     """Refuse a parameter below `least`. A tuple is checked member by member, and None passes."""
     for name in names:

@@ -172,9 +172,12 @@ def _zeros(reach: int, values: Array, dtype: DType, limits: Limits) -> None:
 
 
 def _equal(constant: bool, values: Array, dtype: DType, limits: Limits) -> None:
-    """Few distinct values, whose sums are exact; a part of the tensor holds only one."""
-    step = 2.0 ** math.frexp(float(np.abs(values[np.isfinite(values)]).max(initial=0)) / 16)[1]
-    values[...] = np.rint(values / step) * step
+    """Seven of its own values, whose mantissas are full; and a part of the tensor holds only one."""
+    ordered = np.sort(values[np.isfinite(values)])
+    if not ordered.size:
+        return
+    levels = ordered[np.arange(1, 14, 2) * ordered.size // 14]
+    values[...] = levels[np.searchsorted(levels[:-1] / 2 + levels[1:] / 2, values)]
     if constant and len(_rows(values)) > 1:
         part = _part(values, 0, 3)
         part[...] = part.flat[np.abs(part).argmax()]

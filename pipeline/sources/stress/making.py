@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,12 @@ Inputs = dict[str, Slot]
 Outputs = dict[str, Output]
 
 _PROBING_COST, _PROBES = 2e9, (16, 300)  # what the search for unread elements may spend on one input
+
+
+class _Probed(NamedTuple):
+    outputs: Outputs
+    overflows: bool  # they change if intermediates past a limit are infinite, as those of 1 / exp(x) may not
+    undefined: bool  # some intermediate is NaN
 
 
 def make_stressed(case: Case, draw: Drawer) -> Made:
@@ -95,15 +102,11 @@ class _Maker:
                 where = poison.unread(tensor, partial(ignores, name), ragged=ragged, probes=probes)
                 if where.any() and ignores(name, poisoned := poison.overwritten(tensor, where, np.nan)):
                     # What the reference multiplies and only then masks, a right kernel may read too.
-                    found |= {} if self._computes_nan(found | {name: poisoned}) else {name: poisoned}
+                    if not self._under(np.inf, swapped(self._inputs, found | {name: poisoned})).undefined:
+                        found[name] = poisoned
         if not found:
             raise DoesNotApply("the reference has no padding that it leaves unread")
         return Made(swapped(self._inputs, found), self._outputs)
-
-    def _computes_nan(self, changed: dict[str, Tensor]) -> bool:
-        with ceiling(np.inf) as seen:
-            self._golden(swapped(self._inputs, changed))
-        return seen.nan
 
     @cached_property
     def _inputs(self) -> Inputs:
@@ -126,7 +129,7 @@ class _Maker:
 
     def _admissible(self, inputs: Inputs) -> Outputs:
         """The golden, unless it asks more of a kernel than the case's own does."""
-        outputs, overflows = self._under(self._range, inputs)
+        outputs, overflows, undefined = self._under(self._range, inputs)
         infinities = KINDS[self._kind].group in ("masks", "indices")  # a mask may well put -inf into a result
         for name, output in outputs.items():
             beyond = unrepresentable(output, infinities=infinities)
@@ -134,7 +137,9 @@ class _Maker:
                 raise DoesNotApply(f"the true {name} would not be finite in {output.dtype}")
             if is_vague(output) and not is_vague(self._outputs.get(name)):
                 raise DoesNotApply(f"rounding would hide the true {name}")
-        if overflows and (not self._overflows_as_it_is or self._under(FLOAT32.max, inputs)[1]):
+        if undefined and not self._mild.undefined and not infinities:  # such as 0 / 0 on the way to an integer
+            raise DoesNotApply("the reference computes NaN on the way")
+        if overflows and (not self._mild.overflows or self._under(FLOAT32.max, inputs).overflows):
             raise DoesNotApply("a right kernel's intermediates would overflow")
         return outputs
 
@@ -147,16 +152,17 @@ class _Maker:
         return FLOAT32.max
 
     @cached_property
-    def _overflows_as_it_is(self) -> bool:
-        return self._under(self._range, self._inputs)[1]
+    def _mild(self) -> _Probed:
+        return self._under(self._range, self._inputs)
 
-    def _under(self, limit: float, inputs: Inputs) -> tuple[Outputs, bool]:
-        """The golden, and whether it changes if values past the limit are infinite. That of 1 / exp(x) may not."""
+    def _under(self, limit: float, inputs: Inputs) -> _Probed:
         with ceiling(limit) as seen:
             cut = self._golden(inputs)
         if not seen.hit:
-            return cut, False
-        return (true := self._golden(inputs)), not agree(true, cut)
+            return _Probed(cut, False, seen.nan)
+        with ceiling(np.inf) as seen:
+            true = self._golden(inputs)
+        return _Probed(true, not agree(true, cut), seen.nan)
 
 
 def _digests(inputs: Inputs) -> list[str]:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from pipeline.core.errors import unknown
+from pipeline.ops.checking import takes_fractions
+from pipeline.runtime.user_code import entered
 from pipeline.sources.explore import DEFAULT_BYTES, DEFAULT_CASES
 from pipeline.sources.limits import MAX_EXPLORED
 from pipeline.sources.ranges import Choice, Interval, Range, Single, Span
@@ -13,9 +15,12 @@ from pipeline.sources.yaml.document import Node
 class Exploration:
     node: Node
     params: dict[str, Node]
-    spans: dict[str, Span]
     count: int
     budget: int
+
+    def spans(self, operator: type) -> dict[str, Span]:
+        with entered(operator):
+            return {name: _span(node, takes_fractions(operator, name)) for name, node in self.params.items()}
 
 
 def read_exploration(node: Node) -> Exploration:
@@ -26,22 +31,21 @@ def read_exploration(node: Node) -> Exploration:
     if count > MAX_EXPLORED:
         raise entries["cases"].problem(f"more than the limit of {MAX_EXPLORED:,}")
     budget = _whole(entries["bytes"], 1) if "bytes" in entries else DEFAULT_BYTES
-    spans = {name: _span(each) for name, each in params.items()}
-    return Exploration(node=node, params=params, spans=spans, count=count, budget=budget)
+    return Exploration(node=node, params=params, count=count, budget=budget)
 
 
-def _span(node: Node) -> Span:
+def _span(node: Node, real: bool) -> Span:
     """A list that holds a range is one value, such as a shape; any other list is a choice."""
     if isinstance(node.value, list) and any(map(_is_range, node.value)):
-        return tuple(map(_single, node.value))
-    return _single(node)
+        return tuple(_single(member, real) for member in node.value)
+    return _single(node, real)
 
 
 def _is_range(node: Node) -> bool:
     return isinstance(node.value, dict) and bool({"min", "max"} & node.value.keys())
 
 
-def _single(node: Node) -> Single:
+def _single(node: Node, real: bool) -> Single:
     if not isinstance(node.value, dict):
         if not node.items():
             raise node.expected("a range such as {min: 1, max: 100}, or a list of values")
@@ -52,8 +56,8 @@ def _single(node: Node) -> Single:
     low, high = entries["min"].number(), entries["max"].number()
     if not -(2**63) < low <= high < 2**63:
         raise node.problem(f"expected finite numbers with min <= max, got {low} and {high}")
-    if not isinstance(low, int) and "step" not in entries:
-        return Interval(low, float(high))
+    if real and "step" not in entries:
+        return Interval(float(low), float(high))
     step = _whole(entries["step"], 1) if "step" in entries else 1
     first, last = int(-(-low // step) * step), int(high // step * step)
     if first > last:

@@ -8,7 +8,7 @@ from typing import Any, get_args
 from pipeline.core.chips import parse_chip
 from pipeline.core.errors import GoldenError
 from pipeline.core.params import Params
-from pipeline.core.records import Overflow, Precision, Subnormals
+from pipeline.core.records import ACCUMULATORS, Overflow, Precision, Subnormals
 from pipeline.core.stress import USUAL, kinds_in
 from pipeline.sources.limits import MAX_ID_LENGTH, MAX_SEED
 from pipeline.sources.yaml.document import Node
@@ -76,7 +76,7 @@ def _api(node: Node) -> Params:
 # These may be swept, like parameters.
 SETTINGS: dict[str, Callable[[Node], Any]] = {
     "seed": read_seed,
-    "accumulator": partial(Node.choice, what="accumulator", choices=("float32", "hf32", "float16", "bfloat16")),
+    "accumulator": partial(Node.choice, what="accumulator", choices=ACCUMULATORS),
     "precision": partial(Node.choice, what="precision", choices=get_args(Precision)),
     "overflow": partial(Node.choice, what="overflow policy", choices=get_args(Overflow)),
     "subnormals": partial(Node.choice, what="subnormal policy", choices=get_args(Subnormals)),

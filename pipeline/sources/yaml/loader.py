@@ -190,11 +190,12 @@ class _Loader:
         for name in exploration.params.keys() & swept.keys():
             raise exploration.params[name].problem("is in `sweep` too")
         seed = (entry.fields | settings | self._forced).get("seed", 0)
+        spans = exploration.spans(self._registry.get(entry.op.text()))
         count, budget = exploration.count, exploration.budget
-        if not (drawn := list(explore(exploration.spans, size, count=count, budget=budget, seed=f"{seed}:{case_id}"))):
+        if not (drawn := list(explore(spans, size, count=count, budget=budget, seed=f"{seed}:{case_id}"))):
             raise exploration.node.problem(f"no case can be drawn: {refusal}")
         few = f"{self._path}:{exploration.node.line}: case {case_id!r}: explore found {len(drawn)} cases, not {count}"
-        settings = settings | {"explored": exploration.spans, "warnings": (few,) * (len(drawn) < count)}
+        settings = settings | {"explored": spans, "warnings": (few,) * (len(drawn) < count)}
         for params in drawn:
             yield self._case(case_id + suffix_of(params), entry, self._operator(entry, fixed | params, swept), settings)
 

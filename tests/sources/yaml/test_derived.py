@@ -50,6 +50,12 @@ def test_explore_takes_shapes_and_steps_and_says_when_the_ranges_run_out(load):
     assert "found 3 cases, not 60" in cases[0].warnings[0]
 
 
+def test_the_parameters_type_decides_whether_a_range_is_whole(load):
+    ranges = "{n: {min: 1.0, max: 4000.0}, alpha: {min: 0, max: 1}}"
+    cases = load(f"cases: [{{id: a, op: cgemv_batched, params: {{batch: 1, m: 1}}, explore: {{params: {ranges}}}}}]")
+    assert any(case.operator.n == 129 for case in cases) and any(0 < case.operator.alpha.real < 1 for case in cases)
+
+
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
