@@ -8,6 +8,9 @@ from msgspec.structs import replace
 
 from pipeline.core.dtypes import Array
 from pipeline.core.judges import Elementwise, Output
+from pipeline.core.tensors import Tensor
+
+_EQUAL_TERMS = 4  # how much wider the bound is; what this kind looks for is NaN, or a wrong choice
 
 
 def unrepresentable(output: Output | None, *, infinities: bool) -> int:
@@ -39,11 +42,14 @@ def agree(true: Mapping[str, Output], other: Mapping[str, Output]) -> bool:
     return True
 
 
-def as_correlated(output: Output) -> Output:
-    """Equal values round alike, so errors need not average out over the tensor."""
-    if not isinstance(judge := output.judge, Elementwise) or not judge.bound.traced:
+def as_correlated(output: Output, *, equal: bool) -> Output:
+    """Errors need not average out over a stressed tensor. Those of `equal` values do not within a sum, either."""
+    if not isinstance(judge := output.judge, Elementwise) or not (bound := judge.bound).traced:
         return output
-    return replace(output, judge=replace(judge, bound=replace(judge.bound, draws=1.0)))
+    if equal and bound.factors:
+        first, *rest = bound.factors
+        bound = replace(bound, factors=(Tensor.from_values(first.values() * _EQUAL_TERMS, first.dtype), *rest))
+    return replace(output, judge=replace(judge, bound=replace(bound, draws=1.0)))
 
 
 def _sizes(output: Output) -> Array:

@@ -13,7 +13,7 @@ from pipeline.core.judges import Output
 from pipeline.core.stress import KINDS
 from pipeline.core.tensors import Slot, Tensor, flatten
 from pipeline.numerics.probing import ceiling, values_only
-from pipeline.ops.inputs import Given
+from pipeline.ops.inputs import Given, Normal
 from pipeline.runtime.workers import describe, restart_timeout
 from pipeline.sources.case import Case, DoesNotApply, Drawer, Made, swapped
 from pipeline.sources.stress import poison
@@ -50,13 +50,20 @@ class _Maker:
         reason = "it would change no input"
         for inputs in self._variations():
             try:
-                return Made(inputs, {name: as_correlated(each) for name, each in self._admissible(inputs).items()})
+                outputs, equal = self._admissible(inputs), self._kind == "equal"
+                return Made(inputs, {name: as_correlated(each, equal=equal) for name, each in outputs.items()})
             except DoesNotApply as objection:
                 reason = str(objection)
         raise DoesNotApply(reason)
 
     def huge(self) -> Made:
-        inputs = next(self._variations(), None) or self._inputs
+        """Where indices pick from it, all but the ends of the tensor are 0, which takes a reference no memory."""
+        if drawn := next(variations("huge", self._wanted, self._drawn), None):
+            name = max(drawn, key=lambda name: self._drawn[name].size)
+            if drawn[name].dtype.inexact and isinstance(self._wanted[name].fill, Normal):
+                data = drawn[name].storage().reshape(-1)
+                data[data.size // 64 : -data.size // 64] = 0
+        inputs = self._base.arranged(drawn or self._drawn, self._draw)
         return Made(inputs, self._base.golden(inputs))
 
     def relaid(self) -> Made:
