@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pipeline.core.boxes import row_major
 from pipeline.core.dtypes import cast
 from pipeline.core.tensors import Tensor, View
 
@@ -15,15 +16,17 @@ def relaid(kind: str, tensor: Tensor) -> Tensor | None:
         return None
     bits, width = tensor.bits(), shape[-1]
     if kind == "transposed" and len(shape) > 1 and min(shape[-2:]) > 1:
-        room, strides, offset = shape, (*_strides(shape)[:-2], 1, shape[-2]), 0
+        room, strides, offset = shape, (*row_major(shape)[:-2], 1, shape[-2]), 0
     elif kind == "stepped" and width > 1:
         room = (*shape[:-1], 2 * width)
-        strides, offset = (*_strides(room)[:-1], 2), 0
+        strides, offset = (*row_major(room)[:-1], 2), 0
     elif kind == "sliced":
-        room = (*shape[:-1], width + 2 * _SKIPPED)
-        strides, offset = _strides(room), _SKIPPED
+        offset = min(_SKIPPED, 8 * width)
+        # A spare row too, so that the axes before the last cannot be merged.
+        room = (*(length + (0 < axis == len(shape) - 2) for axis, length in enumerate(shape[:-1])), width + 2 * offset)
+        strides = row_major(room)
     elif kind == "broadcast" and len(shape) > 1 and shape[0] > 1 and (bits == bits[0]).all():
-        room, strides, offset = shape, (0, *_strides(shape)[1:]), 0
+        room, strides, offset = shape, (0, *row_major(shape)[1:]), 0
     else:
         return None
     # Between the elements lies NaN; or else other valid values, since they may be indices.
@@ -31,7 +34,3 @@ def relaid(kind: str, tensor: Tensor) -> Tensor | None:
     result = Tensor.from_bits(np.resize(gaps, room + (2,) * dtype.paired), dtype, View(shape, strides, offset))
     result.bits()[...] = bits
     return result
-
-
-def _strides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(int(np.prod(shape[axis + 1 :], dtype=np.int64)) for axis in range(len(shape)))

@@ -24,7 +24,7 @@ from pipeline.sources.stress.layouts import relaid
 Inputs = dict[str, Slot]
 Outputs = dict[str, Output]
 
-_PROBING_COST, _PROBES = 2e9, (16, 300)  # what the search for unread elements may spend on one input
+_PROBING_COST, _PROBES = 1e10, (16, 400)  # what the search for unread elements may spend on one input
 
 
 class _Probed(NamedTuple):
@@ -102,15 +102,19 @@ class _Maker:
         # Lengths or indices may put padding anywhere.
         ragged = any(not tensor.dtype.inexact for tensor in tensors.values())
         ragged |= any(isinstance(value, list) for value in self._base.operator.params().values())
-        probes = int(np.clip(_PROBING_COST / max(self._base.cost, 1), *_PROBES))
         found: dict[str, Tensor] = {}
         for name in targets("poison", self._wanted):
-            if (tensor := tensors.get(name)) and tensor.size and tensor.shape and not tensor.view:
-                where = poison.unread(tensor, partial(ignores, name), ragged=ragged, probes=probes)
-                if where.any() and ignores(name, poisoned := poison.overwritten(tensor, where, np.nan)):
-                    # What the reference multiplies and only then masks, a right kernel may read too.
-                    if not self._under(np.inf, swapped(self._inputs, found | {name: poisoned})).undefined:
-                        found[name] = poisoned
+            if not (tensor := tensors.get(name)) or not tensor.size or not tensor.shape or tensor.view:
+                continue
+            affordable = min(_PROBING_COST / max(self._base.cost, 1), 64 + tensor.size / 64)
+            where = poison.unread(
+                tensor, partial(ignores, name), ragged=ragged, probes=int(np.clip(affordable, *_PROBES))
+            )
+            if not where.any() or not ignores(name, poisoned := poison.overwritten(tensor, where, np.nan)):
+                continue
+            # What the reference multiplies and only then masks, a right kernel may read too.
+            if not self._under(np.inf, swapped(self._inputs, found | {name: poisoned})).undefined:
+                found[name] = poisoned
         if not found:
             raise DoesNotApply("the reference has no padding that it leaves unread")
         return Made(swapped(self._inputs, found), self._outputs)

@@ -1,6 +1,6 @@
 """Find input elements that the reference never reads, by seeing that its result does not follow them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -17,11 +17,11 @@ def overwritten(tensor: Tensor, where: Array, value: float) -> Tensor:
 
 
 def unread(tensor: Tensor, ignores: Callable[[Tensor], bool], *, ragged: bool, probes: int) -> Array:
-    """Padding ends at a tensor's last element; if `ragged`, at that of any slice along the first axis.
+    """Padding ends at the last element of a slice along the first axis: of the first or last, unless it is `ragged`.
 
     So a box is grown from each such element, axis by axis, while NaN in it changes nothing, until `probes` are spent.
     """
-    shape, found = tensor.shape, np.zeros(tensor.shape, bool)
+    shape, found, seen_any = tensor.shape, np.zeros(tensor.shape, bool), False
 
     def is_unread(box: Box) -> bool:
         nonlocal probes
@@ -30,12 +30,12 @@ def unread(tensor: Tensor, ignores: Callable[[Tensor], bool], *, ragged: bool, p
         where[tuple(box)] = True
         return probes >= 0 and ignores(overwritten(tensor, where, np.nan))
 
-    for index in _ends_first(shape[0] if ragged else 1):
-        corner = (shape[0] - 1 - index, *(length - 1 for length in shape[1:]))
-        if probes <= 0:
+    for number, index in enumerate(dict.fromkeys([shape[0] - 1, *range(min(shape[0], probes))])):
+        corner = (index, *(length - 1 for length in shape[1:]))
+        if probes <= 0 or (number > 1 and not ragged and not seen_any):
             break
         if not found[corner] and is_unread(box := [slice(place, place + 1) for place in corner]):
-            found[tuple(_grown(box, is_unread))] = True
+            found[tuple(_grown(box, is_unread))] = seen_any = True
     # A comparison is blind to NaN, but it does read.
     extremes = (sign * min(tensor.dtype.real.max, 2.0**40) for sign in (1, -1))
     return (
@@ -57,7 +57,3 @@ def _grown(box: Box, is_unread: Callable[[Box], bool]) -> Box:
             read, start = (read, guess) if is_unread(starting(axis, guess)) else (guess, start)
         box = starting(axis, start)
     return box
-
-
-def _ends_first(count: int) -> Iterator[int]:
-    return iter(dict.fromkeys([0, count - 1, *range(count)]))
