@@ -7,7 +7,16 @@ from scripts.tolerance_study.counting import Run
 UNEXPLAINED = "not explained"
 
 # Patterns over `entry:dtype`.
-CAUSES: dict[str, str] = {}
+CAUSES = {
+    # Shown apart from this study: in float16, their sums of ones stop at 2048, and a long product drifts by 17%.
+    "the kernel accumulates in 16 bits": (
+        "*conv_transpose?d:*16 *avg_pool3d:*16 *interpolate.area:*16 *index_put*:*16 nansum:*16 prod:*16 *.prod:*16"
+    ),
+    "the kernel computes coordinates in 16 bits": "*grid_sample*:*16",
+    "the kernel overflows on the way": "*.soft_margin_loss:float16",
+    "the kernel is wrong, even for the identity matrix": "matrix_exp:*16",
+    "an eigenvector's sign or phase is free": "linalg.eig:* linalg.eigh:*",
+}
 
 
 def cause_of(run: Run) -> str:
