@@ -14,7 +14,8 @@ from pipeline.stages.execute.digests import VARIABLE, digest_of
 from pipeline.stages.execute.messages import Environment
 
 _BY_VERSION = ("numpy", "torch", "torchgen", "torch_npu", "pipeline")
-_ABOUT_THE_HOST = ("/proc/", "/sys/", "/dev/", "/etc/")
+# Facts about the host, and compilers' caches, which follow from the source and grow with every shape.
+_NO_CODE = re.compile(r"^/(proc|sys|dev|etc)/|/\.triton/|/torchinductor_")
 _SYSTEM = re.compile(r"/(usr/)?lib(64)?/(?!.*-packages/)|/usr/local/Ascend/driver/|.*/lib-dynload/|.*/numpy\.libs/")
 
 
@@ -36,7 +37,7 @@ class Footprint:
     def update(self, code: Iterable[UserFile], libraries: Collection[Path] = ()) -> None:
         names = set()
         for kind, name in (read for file in code for read in file.reads()):
-            if kind in ("file", "code") and not name.startswith(_ABOUT_THE_HOST):
+            if kind in ("file", "code") and not _NO_CODE.search(name):
                 names.add(name.partition("::")[0] if name.startswith("/") else str(Path(name).absolute()))
             elif kind == "variable":
                 names.add(VARIABLE + name)
@@ -69,7 +70,11 @@ def _packages() -> set[str]:
 def _libraries() -> set[str]:
     with suppress(OSError):
         maps = Path("/proc/self/maps").read_text(errors="surrogateescape")
-        return {name for name in set(re.findall(r" (/.*\.so[.\d]*)$", maps, re.M)) if not _SYSTEM.match(name)}
+        return {
+            name
+            for name in set(re.findall(r" (/.*\.so[.\d]*)$", maps, re.M))
+            if not (_SYSTEM.match(name) or _NO_CODE.search(name))
+        }
     return set()
 
 
