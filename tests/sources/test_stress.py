@@ -128,6 +128,16 @@ def test_an_element_that_is_only_compared_is_no_padding():
     assert under("poison", lambda x: np.where(x > 4, x, 0) + 1, {"x": MATRIX}).left_out
 
 
+def test_a_row_that_may_win_a_scatter_is_no_padding():
+    def scatter(table, index, source):
+        table[index] = source
+        return {"table": table}
+
+    inputs = {"table": MATRIX, "index": Tensor.from_values([1, 1, 5], "int64"), "source": Input((3, 40), "float32")}
+    golden = under("poison", scatter, inputs)
+    assert np.isnan(golden.inputs["table"].values()[1]).all() and not np.isnan(golden.inputs["source"].values()).any()
+
+
 def test_an_input_that_is_written_is_not_broadcast():
     golden = under("broadcast", lambda x, y: {"y": x + y}, {"x": MATRIX, "y": MATRIX})
     assert golden.inputs["x"].view.strides == (0, 1) and golden.inputs["y"].view is None

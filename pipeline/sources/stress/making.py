@@ -112,8 +112,9 @@ class _Maker:
             )
             if not where.any() or not ignores(name, poisoned := poison.overwritten(tensor, where, np.nan)):
                 continue
-            # What the reference multiplies and only then masks, a right kernel may read too.
-            if not self._under(np.inf, swapped(self._inputs, found | {name: poisoned})).undefined:
+            # A right kernel may read what the reference multiplies and only then masks, or what another answer holds.
+            traced = self._under(np.inf, swapped(self._inputs, found | {name: poisoned}))
+            if not traced.undefined and _answers(traced.outputs) == _answers(self._outputs):
                 found[name] = poisoned
         if not found:
             raise DoesNotApply("the reference has no padding that it leaves unread")
@@ -178,6 +179,11 @@ class _Maker:
 
 def _digests(inputs: Inputs) -> list[str]:
     return [tensor.data.digest for tensor in flatten(inputs).values()]
+
+
+def _answers(outputs: Outputs) -> list[str]:
+    answers = (output.answers.tensors() for output in outputs.values() if output.answers)
+    return [tensor.data.digest for tensors in answers for tensor in tensors.values()]
 
 
 def _results(outputs: Outputs) -> list[str]:
