@@ -27,7 +27,7 @@ _OWN_ARGUMENTS = {"suites", "golden", "output", "outputs", "dry_run", "keep_othe
 
 def run(
     suites: Paths,
-    folder: str | Path,
+    folder: str | Path = "golden-run",
     *,
     backend: str = "ascend",
     plugins: Paths = (),

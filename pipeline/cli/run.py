@@ -11,7 +11,14 @@ from pipeline.cli import options as shared
 
 @click.command("run")
 @click.argument("suites", nargs=-1, required=True, type=shared.PATH, metavar="SUITE...")
-@shared.output("The folder for golden.h5 and outputs.h5.")
+@click.option(
+    "-o",
+    "--output",
+    type=shared.PATH,
+    default="golden-run",
+    show_default=True,
+    help="The folder for golden.h5 and outputs.h5.",
+)
 @shared.together(gen.options, exec.options, compare.options, shared.shard, shared.force, shared.compress)
 @shared.common
 def command(suites: tuple[Path, ...], output: Path, **given: Any) -> None:

@@ -6,10 +6,18 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from pipeline.core.errors import GoldenError
 from pipeline.store.layout import OUTPUTS
 from pipeline.store.reader import Reader
+
+
+class _Results(NamedTuple):
+    """The cases for which a file holds what a kernel gave. Errors, as from a lost device, are not among them."""
+
+    all: frozenset[str]
+    fresh: frozenset[str]  # not stale
 
 
 class Earlier:
@@ -17,14 +25,22 @@ class Earlier:
 
     def __init__(self, target: Path) -> None:
         self._target = target
-        self._read: dict[int, frozenset[str] | None] = {}  # by inode, which a file keeps when it is renamed
+        self._read: dict[int, _Results | None] = {}  # by inode, which a file keeps when it is renamed
 
     def place_for_target(self) -> Path:
-        """The first place that is free, or whose every result the file under the final name has renewed."""
-        for place in map(self._place, itertools.count(1)):
-            if not os.path.lexists(place):
+        """The first place that is free, or whose every result the file under the final name has renewed.
+
+        Beyond `.prev`, a result that it merely kept will do, or each filtered run would leave one more copy.
+        """
+        results = self._results(self._target) or _Results(frozenset(), frozenset())
+        for number in itertools.count(1):
+            if not os.path.lexists(place := self._place(number)):
                 break
-            if (held := self._results(place)) is not None and held <= (self._results(self._target) or frozenset()):
+            if (
+                (held := self._results(place))
+                and held.all <= results.all
+                and (number > 1 or held.fresh <= results.fresh)
+            ):
                 break
         return place
 
@@ -37,7 +53,7 @@ class Earlier:
         """Once a run has replaced all results, only the fullest earlier file and the newest are worth their room."""
         if not os.path.lexists(self._place(2)) or not (files := self.newest_first()):
             return
-        fullest = max(files, key=lambda path: len(self._results(path) or ()))
+        fullest = max(files, key=lambda path: len(held.fresh) if (held := self._results(path)) else 0)
         for path in set(files) - {fullest, files[0]}:
             path.unlink()
         self._close_up(sorted({fullest, files[0]}, key=lambda path: path != fullest))
@@ -50,13 +66,12 @@ class Earlier:
     def _place(self, number: int) -> Path:
         return Path(f"{self._target}.prev" + f".{number}" * (number > 1))
 
-    def _results(self, path: Path) -> frozenset[str] | None:
-        """The cases for which it holds what a kernel gave. Errors, as from a lost device, renew nothing."""
+    def _results(self, path: Path) -> _Results | None:
         if (inode := path.lstat().st_ino) not in self._read:
             try:
                 with Reader(path, OUTPUTS) as file:
-                    ran = frozenset(name for name, case in file.cases.items() if case.results and not case.stale)
-                self._read[inode] = ran
+                    stale = {case.id: case.stale for case in file.cases.values() if case.results}
+                self._read[inode] = _Results(frozenset(stale), frozenset(name for name in stale if not stale[name]))
             except GoldenError:
                 self._read[inode] = None
         return self._read[inode]

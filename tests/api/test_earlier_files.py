@@ -228,6 +228,23 @@ def test_a_filtered_run_keeps_the_other_cases_and_knows_when_they_are_stale():
     assert (held("golden.h5"), held("outputs.h5"), held("outputs.h5.prev")) == ("a", "a", "abc")
 
 
+def test_editing_and_rerunning_one_case_at_a_time_does_not_pile_up_files():
+    run()
+    whole = Path("outputs.h5").read_bytes()
+    for name in "abca":
+        Path("kernels.py").write_text(f"{KERNELS}# for {name}\n")
+        run(name)
+    assert sorted(path.name for path in Path().glob("outputs.h5.*")) == ["outputs.h5.prev", "outputs.h5.prev.2"]
+    assert Path("outputs.h5.prev").read_bytes() == whole
+
+
+def test_run_has_a_default_folder_which_a_usage_error_clears_too(golden_cli):
+    words = ["run", "suite.yaml", "--backend", "cpu", "--in-process"]
+    assert golden_cli(*words).exit_code == 0
+    assert golden_cli(*words, "--bogus").exit_code == 2
+    assert sorted(path.name for path in Path("golden-run").iterdir()) == ["golden.h5", "outputs.h5.prev"]
+
+
 def test_runs_timeout_is_for_launches_only(monkeypatch):
     asked = []
     monkeypatch.setattr("pipeline.api.gen.Local", lambda **given: asked.append(given["timeout"]) or 1 / 0)
