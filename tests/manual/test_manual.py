@@ -30,7 +30,7 @@ def commands(page):
         ("README.md", ["PASS"]),
         ("docs/plugins.md", ["PASS: 3 pass", "stress=large"]),
         ("docs/interface.md", ["PASS: 3 pass"]),
-        ("docs/debugging.md", ["2 fail, 2 pass", "width % 64 != 0", "passes at width 64, fails at 65", "1 reused"]),
+        ("docs/debugging.md", ["2 fail, 2 pass", "columns % 16 != 0", "passes at columns 64, fails at 65", "1 reused"]),
     ],
 )
 def test_the_commands_do_what_the_page_says(page, said, golden_cli, tmp_path, monkeypatch):

@@ -37,7 +37,8 @@ class Judge:
         verdict = self._decide(outcome)
         if not (kind := KINDS.get(self.case.stress)) or self.case.error is not None or not outcome:
             return verdict
-        if verdict.status is Status.ERROR and outcome.cause == "refused" and kind.group == "layout":
+        refused = verdict.status is Status.ERROR and outcome.cause == "refused" and not outcome.violations
+        if refused and kind.group == "layout":
             return Verdict(Status.SKIPPED, f"the kernel refuses this layout: {outcome.reason}")
         if verdict.status is Status.INCONCLUSIVE:  # the user did not write this case, and cannot mend it
             return replace(verdict, status=Status.SKIPPED)
