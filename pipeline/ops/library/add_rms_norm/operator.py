@@ -14,6 +14,7 @@ class AddRmsNorm(Operator):
 
     name = "add_rms_norm"
     vendor_api = "torch_npu.npu_add_rms_norm"
+    grows = "rows"
     example: ClassVar = {"rows": 33, "hidden": 1000, "dtype": "float16"}
 
     rows: int

@@ -14,6 +14,7 @@ class DynamicQuant(Operator):
 
     name = "dynamic_quant"
     vendor_api = "torch_npu.npu_dynamic_quant"
+    grows = "rows"
     example: ClassVar = {"rows": 33, "hidden": 1000, "dtype": "float16"}
 
     rows: int

@@ -14,6 +14,7 @@ class LayerNorm(Operator):
 
     name = "layer_norm"
     vendor_api = "torch.nn.functional.layer_norm"
+    grows = "rows"
     example: ClassVar = {"rows": 33, "hidden": 1000, "dtype": "float16"}
 
     rows: int

@@ -15,6 +15,7 @@ class MoeGatingTopK(Operator):
     name = "moe_gating_top_k"
     vendor_api = "torch_npu.npu_moe_gating_top_k"
     precision = "fused"  # scores in 16 bits would tie so often that few choices could be judged
+    grows = "tokens"
     example: ClassVar = {"tokens": 33, "experts": 64, "k": 6, "dtype": "float32"}
 
     tokens: int

@@ -14,6 +14,7 @@ class QuantMatmul(Operator):
 
     name = "quant_matmul"
     vendor_api = "torch_npu.npu_quant_matmul"
+    grows = "m"
     example: ClassVar = {"m": 33, "k": 200, "n": 70, "dtype": "bfloat16"}
 
     m: int

@@ -14,6 +14,7 @@ class RotaryEmbedding(Operator):
 
     name = "rotary_embedding"
     vendor_api = "torch_npu.npu_rotary_mul"
+    grows = "tokens"
     example: ClassVar = {"tokens": 33, "heads": 3, "dtype": "float16"}
 
     tokens: int

@@ -14,6 +14,7 @@ class Softmax(Operator):
 
     name = "softmax"
     vendor_api = "torch.softmax"
+    grows = "rows"
     example: ClassVar = {"rows": 33, "columns": 1000, "dtype": "float16"}
 
     rows: int

@@ -14,6 +14,7 @@ class Swiglu(Operator):
 
     name = "swiglu"
     vendor_api = "torch_npu.npu_swiglu"
+    grows = "rows"
     example: ClassVar = {"rows": 33, "hidden": 1000, "dtype": "float16"}
 
     rows: int
