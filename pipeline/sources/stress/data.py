@@ -9,44 +9,13 @@ from functools import partial
 
 import numpy as np
 
-from pipeline.core.dtypes import Array, DType, cast, decode, get_dtype
-from pipeline.core.stress import KINDS
+from pipeline.core.dtypes import Array, DType, cast
 from pipeline.core.tensors import Tensor
-from pipeline.ops.inputs import Given, Input, Normal, Uniform
+from pipeline.ops.inputs import Input
+from pipeline.sources.stress.targets import SHIFTING, Limits, limits_of, real_values, targets
 
-Limits = tuple[float, float]
-# Changes a copy of an input in place. It has one axis at least, and complex parts lie side by side along the last.
+# Changes a copy of an input's `real_values` in place.
 Variation = Callable[[Array, DType, Limits], None]
-
-_SHIFTING = ("offset", "negative")
-_GROWING = ("large", "outliers", *_SHIFTING)
-_NEAR_ZERO = ("tiny", "zeros", "subnormals")
-
-
-def targets(kind: str, wanted: Mapping[str, Input]) -> dict[str, Input]:
-    """The inputs that this kind may change."""
-    group = KINDS[kind].group
-    present = {name: each for name, each in wanted.items() if math.prod(each.shape)}
-    if group in ("layout", "poison") and kind != "broadcast":
-        plain = {name: each for name, each in present.items() if each.shape and not each.view and each.format == "ND"}
-        return {
-            name: each
-            for name, each in plain.items()
-            if group == "layout" or (get_dtype(each.dtype).real.bits >= 16 and get_dtype(each.dtype).inexact)
-        }
-    free = {name: (each, limits) for name, each in present.items() if (limits := _limits(each))}
-    if group != "state":
-        role = "values" if kind == "broadcast" else "indices" if kind == "huge" else group
-        free = {name: pair for name, pair in free.items() if role in _roles(*pair)}
-    if kind in _NEAR_ZERO:
-        free = {name: (each, (low, high)) for name, (each, (low, high)) in free.items() if low <= 0 <= high}
-    if kind == "negative":
-        free = {name: (each, limits) for name, (each, limits) in free.items() if limits[0] < 0}
-    if kind in (*_GROWING, "broadcast") and (
-        kind == "broadcast" or any(len(each.shape) > 1 for each, _ in free.values())
-    ):
-        free = {name: pair for name, pair in free.items() if len(pair[0].shape) > 1}  # not a bias or a gain
-    return {name: each for name, (each, _) in free.items()}
 
 
 def variations(kind: str, wanted: Mapping[str, Input], drawn: Mapping[str, Tensor]) -> Iterator[dict[str, Tensor]]:
@@ -54,62 +23,15 @@ def variations(kind: str, wanted: Mapping[str, Input], drawn: Mapping[str, Tenso
     chosen = targets(kind, wanted)
     groups = [[*chosen], [*chosen][:1]][: len(chosen)]
     # A product of two shifted inputs only measures how well a mean was rounded.
-    for names in groups[-1:] if kind in _SHIFTING else groups:
+    for names in groups[-1:] if kind in SHIFTING else groups:
         for variation in _VARIATIONS[kind]:
             changed = {name: _varied(drawn[name], chosen[name], variation) for name in names}
             if any(tensor.data.digest != drawn[name].data.digest for name, tensor in changed.items()):
                 yield {**drawn, **changed}
 
 
-def _roles(wanted: Input, limits: Limits) -> tuple[str, ...]:
-    dtype = get_dtype(wanted.dtype)
-    if dtype.inexact:
-        return ("values",)
-    return ("masks", "indices")[: 1 + (dtype.kind != "bool")] if limits == (0, 1) else ("indices",)
-
-
-def _limits(wanted: Input) -> Limits | None:
-    """What the case declares of an input's values; None if they must stay as they are."""
-    dtype = get_dtype(wanted.dtype).real
-    match wanted.fill:
-        case Uniform(low, high):
-            low, high = sorted((low, high))
-        case Normal(mean, std) if dtype.kind == "bool":
-            low, high = (0, 1) if abs(mean) < 4 * std else (0, 0)
-        case Normal(mean, std) if abs(mean) >= 4 * std or not dtype.inexact:  # such as a variance, or a count
-            low, high = mean - 3 * std, mean + 3 * std
-        case Normal():
-            low, high = -math.inf, math.inf
-        case Given(tensor):
-            low, high = _observed(_parts(tensor), dtype)
-        case _:
-            return None
-    low, high = max(low, dtype.min), min(high, dtype.max)
-    if not low < high:
-        return None
-    low, high = (low, high) if dtype.inexact else (math.ceil(low), math.floor(high))
-    return (low, high) if low < high else None
-
-
-def _observed(values: Array, dtype: DType) -> Limits:
-    """A caller's floats keep their sign, if they have only one. Two values, or an infinity, make a mask."""
-    low, high = values.min().item(), values.max().item()
-    if not dtype.inexact:
-        return (0, 1) if dtype.kind == "bool" else (low, high)
-    if not math.isfinite(high - low) or ((values == low) | (values == high)).all():
-        return 0, 0
-    return (low / 4 if low >= 0 else -math.inf), (high / 4 if high <= 0 else math.inf)
-
-
-def _parts(tensor: Tensor) -> Array:
-    bits = np.atleast_1d(tensor.storage())
-    if tensor.dtype.part:
-        bits = bits.reshape(-1).view(tensor.dtype.part.storage).reshape(*tensor.shape[:-1], -1)
-    return decode(bits, tensor.dtype.real)
-
-
 def _varied(tensor: Tensor, wanted: Input, variation: Variation) -> Tensor:
-    dtype, limits, before = tensor.dtype.real, _limits(wanted), _parts(tensor)
+    dtype, limits, before = tensor.dtype.real, limits_of(wanted), real_values(tensor)
     assert limits
     values = before.copy()
     variation(values, dtype, limits)

@@ -7,8 +7,9 @@ from dataclasses import replace
 from pipeline.core.errors import GoldenError
 from pipeline.core.stress import KINDS, USUAL, kinds_in
 from pipeline.runtime.workers import describe
+from pipeline.sources import limits
 from pipeline.sources.case import Case, DoesNotApply
-from pipeline.sources.stress.data import targets
+from pipeline.sources.stress.targets import targets
 
 HUGE_ELEMENTS = 2**31 + 2**24  # so that whole rows lie past the reach of 32 bits
 
@@ -19,6 +20,7 @@ def with_stress(cases: Sequence[Case], *, everywhere: bool = False) -> list[Case
     for case in cases:
         added = USUAL if everywhere and case.stress_kinds != () else ()
         found += [case, *stressed(case, kinds_in([*(case.stress_kinds or ()), *added]))]
+    limits.check_case_count(sum(not case.left_out for case in found), "with stress")
     return found
 
 

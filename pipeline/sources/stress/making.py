@@ -17,9 +17,10 @@ from pipeline.ops.inputs import Given, Normal
 from pipeline.runtime.workers import describe, restart_timeout
 from pipeline.sources.case import Case, DoesNotApply, Drawer, Made, swapped
 from pipeline.sources.stress import poison
-from pipeline.sources.stress.data import targets, variations
+from pipeline.sources.stress.data import variations
 from pipeline.sources.stress.fairness import agree, as_correlated, is_vague, unrepresentable
 from pipeline.sources.stress.layouts import relaid
+from pipeline.sources.stress.targets import targets
 
 Inputs = dict[str, Slot]
 Outputs = dict[str, Output]

@@ -195,6 +195,7 @@ class _Loader:
         if not (drawn := list(explore(spans, size, count=count, budget=budget, seed=f"{seed}:{case_id}"))):
             raise exploration.node.problem(f"no case can be drawn: {refusal}")
         few = f"{self._path}:{exploration.node.line}: case {case_id!r}: explore found {len(drawn)} cases, not {count}"
+        few += ": no more fit the ranges, the operator's rules and `bytes`"
         settings = settings | {"explored": spans, "warnings": (few,) * (len(drawn) < count)}
         for params in drawn:
             yield self._case(case_id + suffix_of(params), entry, self._operator(entry, fixed | params, swept), settings)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from pipeline.core.errors import GoldenError, unknown
 from pipeline.core.judges import Output
+from pipeline.core.params import Params
 from pipeline.core.records import GoldenCase
 from pipeline.core.stress import KINDS
 from pipeline.core.tensors import Slot
@@ -59,7 +60,7 @@ def failure(case: Case, cause: str) -> GoldenCase:
 
 
 def leave_out(case: Case, reason: str) -> GoldenCase:
-    return GoldenCase(id=case.id, op=case.op, params=case.operator.params(), stress=case.stress, left_out=reason)
+    return GoldenCase(id=case.id, op=case.op, params=Params(), stress=case.stress, left_out=reason)
 
 
 def _made(case: Case) -> Made:

@@ -162,10 +162,10 @@ class _Run:
 
     def require_one_of_each_exploration(self) -> None:
         """An `explore` whose reference is broken, or whose tolerance hides everything, must not vanish."""
-        groups: dict[str, list[Case]] = {}
+        groups: dict[int, list[Case]] = {}
         for case in self._cases.values():
             if case.explored and not case.base:
-                groups.setdefault(case.origin, []).append(case)
+                groups.setdefault(id(case.explored), []).append(case)  # those of one `explore` share their ranges
         for first, *rest in groups.values():
             if all(case.id in self.left_out for case in (first, *rest)):
                 self._add(failure(first, f"no explored case is left: {self.left_out.pop(first.id).left_out}"))
