@@ -54,8 +54,9 @@ def main():
         tasks.append(small[: options.most] or [min(cases, key=lambda case: case.operator.input_bytes())])
     print(f"{len(tasks)} of {len(files)} tasks load")
     tasks = [cases for cases in tasks if not options.task or cases[0].op in options.task]
+    waiting = iter([case for cases in tasks for case in cases])
     with ThreadPoolExecutor(options.jobs) as pool:
-        counts = sum(pool.map(lambda cases: study(cases, options.checkout.resolve()), tasks), Counter())
+        counts = sum(pool.map(lambda _: study(waiting, options.checkout.resolve()), range(options.jobs)), Counter())
     for measure in MEASURES:
         good, tried = counts[measure, True], counts[measure, True] + counts[measure, False]
         print(f"{good:,} of {tried:,} {measure} ({good / max(tried, 1):.1%})")

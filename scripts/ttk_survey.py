@@ -69,8 +69,14 @@ def main():
     print(f"in scope: {sum(map(len, by_op.values())):,} rows of {len(by_op)} operators")
     by_op = {op: spread(cases, options.most) for op, cases in by_op.items() if op in (options.op or by_op)}
     by_op = {op: list(map(under_auto, cases)) if options.auto else cases for op, cases in by_op.items()}
+    waiting = iter(list(by_op.values()))
+
+    def work(_):
+        with Worker(ONE_THREAD) as worker:
+            return sum((survey(cases, options.sample, worker) for cases in waiting), Counter())
+
     with ThreadPoolExecutor(options.jobs) as pool:
-        counts = sum(pool.map(lambda cases: survey(cases, options.sample), by_op.values()), Counter())
+        counts = sum(pool.map(work, range(options.jobs)), Counter())
     total = sum(map(len, by_op.values())) - counts["lack a library"]
     print(f"left out, since the plugin imports a library that is not installed: {counts['lack a library']:,}")
     print(f"generated: {counts['generated']:,} of {total:,} ({counts['generated'] / total:.1%})")
@@ -133,26 +139,29 @@ def spread(cases, count):
     return cases if count is None or len(cases) <= count else [cases[i * len(cases) // count] for i in range(count)]
 
 
-def survey(cases, sample):
+def survey(cases, sample, worker):
     counts, notes, good = Counter(), Counter(), []
-    with Worker(ONE_THREAD) as worker:
-        for case in cases:
-            try:
-                error, elements, fallback = worker.call(generate, pickle.dumps(case), timeout=300)
-            except WorkerFailure as failure:
-                error, fallback = str(failure), ""
-            counts["lack a library"] += bool(error and error.startswith("ModuleNotFoundError"))
-            if error or fallback:
-                notes[re.sub(r"(?<![a-z0-9:])[0-9]+", "N", error or f"not traced: {fallback}")[:200]] += 1
-            if not error:
-                counts.update(generated=1, traced=not fallback)
-                good += [case] * bool(elements)
-        counts["operators"] += bool(good)
-        for case in spread(good, sample):
-            counts["sampled"] += 1
-            for check, objection in worker.call(examine, pickle.dumps(case), timeout=600).items():
-                counts[check] += not objection
-                notes.update([f"NOT {check}: {case.id}: {objection[:200]}"] * bool(objection))
+    for case in cases:
+        try:
+            error, elements, fallback = worker.call(generate, pickle.dumps(case), timeout=300)
+        except WorkerFailure as failure:
+            error, fallback = str(failure), ""
+        counts["lack a library"] += bool(error and error.startswith("ModuleNotFoundError"))
+        if error or fallback:
+            notes[re.sub(r"(?<![a-z0-9:])[0-9]+", "N", error or f"not traced: {fallback}")[:200]] += 1
+        if not error:
+            counts.update(generated=1, traced=not fallback)
+            good += [case] * bool(elements)
+    counts["operators"] += bool(good)
+    for case in spread(good, sample):
+        counts["sampled"] += 1
+        try:
+            objections = worker.call(examine, pickle.dumps(case), timeout=600)
+        except WorkerFailure as failure:
+            objections = {"a direct call passes": str(failure)}
+        for check, objection in objections.items():
+            counts[check] += not objection
+            notes.update([f"NOT {check}: {case.id}: {objection[:200]}"] * bool(objection))
     for note, times in notes.items():
         print(f"  {times:4} {cases[0].op}: {note}", flush=True)
     return counts

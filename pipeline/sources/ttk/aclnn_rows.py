@@ -70,6 +70,11 @@ class AclnnRow(TorchRow):
         formats = self.row.context["tensor_formats"]
         return Params(_lists({"api": self.row.op, "tensors": tensors, "scalars": scalars, "tensor_formats": formats}))
 
+    def accumulator(self) -> str:
+        """A `cubeMathType` of 1, 2 or 3 lets the API round float32 operands to 10 bits of mantissa."""
+        narrows = any(_snake(key) == "cube_math_type" and value in (1, 2, 3) for key, value in self.params().items())
+        return "hf32" if narrows else "float32"
+
     def inputs(self) -> Mapping[str, InputSlot]:
         return {name: slot for name, slot in super().inputs().items() if name not in self._buffers()}
 

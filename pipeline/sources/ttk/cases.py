@@ -83,6 +83,7 @@ def _case(entry: Entry, name: str, folder: Path, find: Callable[[str, Kind], Plu
     return Case(
         operator=operator,
         call=operator.call(),
+        accumulator=operator.accumulator(),
         compare_hook=plugin.compares,
         cells=cells | {"testcase_name": row.name} if plugin.compares else {},
         # torch's own operators may crash or hang on a row's arguments too, so they also go to a worker.

@@ -79,6 +79,9 @@ class RowOperator(Operator):
         """What the golden is given, and whether as torch tensors."""
         return tensors, False
 
+    def accumulator(self) -> str:
+        return "float32"
+
     def warnings(self) -> tuple[str, ...]:
         return ()
 

@@ -144,6 +144,7 @@ def test_manual_binaries(bench):
     np.save(bench.folder / "y.npy", x + 1)
     golden = bench.golden(kernel_row(manual_input_binaries="('x.bin',)", manual_golden_binaries="y.npy"))
     assert np.array_equal(values(golden, "input0"), x) and np.array_equal(expected(golden), x + 1)
+    assert passes(golden, (x + 1) * 1.0001) and not passes(golden, (x + 1) * 1.01)
 
 
 @pytest.mark.parametrize(("op", "function"), [("atan", np.arctan), ("neg", np.negative), ("exp", np.exp)])
@@ -219,12 +220,15 @@ def test_a_golden_that_takes_only_promoted_inputs_serves_too(bench):
     assert golden.outputs["output0"].judge.bound.traced
 
 
-def test_tied_indices_may_come_in_any_order_that_the_golden_does_not_promise(bench):
-    bench.plugin("def golden(x): return np.argsort(x)")
-    golden = bench.golden(kernel_row(input_shapes="((64,),)", output_shapes="((64,),)", output_dtypes="int32"))
+@pytest.mark.parametrize("numbers", ["", "(0.001, 0)"])
+def test_tied_indices_may_come_in_any_order_that_the_golden_does_not_promise(bench, numbers):
+    bench.plugin("def golden(x): return np.sort(x), np.argsort(x)")
+    row = kernel_row(input_shapes="((64,),)", output_shapes="((64,), (64,))", output_dtypes="('float32', 'int32')")
+    golden = bench.golden(row | {"precision_tolerances": numbers})
     x = values(golden, "x")
-    assert passes(golden, np.lexsort((np.arange(64), x))) and passes(golden, np.lexsort((-np.arange(64), x)))
-    assert not passes(golden, np.argsort(-x))
+    for order in (np.arange(64), -np.arange(64)):
+        assert passes(golden, np.sort(x), np.lexsort((order, x)))
+    assert not passes(golden, np.sort(x), np.argsort(-x))
 
 
 def test_moved_data_must_be_exact(bench):
