@@ -89,6 +89,13 @@ def test_nan_and_infinities_tie_with_their_like():
     assert not golden.accepts([0, 1, 4]) and not golden.accepts([1, 4, 2])
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_answer_may_hold_an_infinity():
+    golden = Golden(lambda x: x.scatter(0, x.topk(1).indices, -torch.inf) * 3, "torch", x=f32(2, 2, 1))
+    assert golden.accepts([-np.inf, 6, 3]) and golden.accepts([6, -np.inf, 3])
+    assert not golden.accepts([-np.inf, -np.inf, 3]) and not golden.accepts([6, 6, 3])
+
+
 def test_large_integers_do_not_tie_by_being_rounded():
     golden = Golden(lambda x: np.argsort(x), x=2**60 + np.array([1, 0, 1, 2]))
     assert golden.accepts([1, 2, 0, 3]) and not golden.accepts([0, 1, 2, 3])

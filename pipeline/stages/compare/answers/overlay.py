@@ -26,7 +26,7 @@ def patched(output: Output, offers: Offers) -> Output:
     if not isinstance(output.judge, Elementwise):
         return output
     bound = output.judge.bound
-    rest = np.fmax(offers.bounds - bound.relative * np.abs(offers.values), 0)
+    rest = np.fmax(offers.bounds - bound.relative * np.abs(np.where(np.isfinite(offers.values), offers.values, 0)), 0)
     if not bound.factors and not rest.any():
         return output
     factors, write_bounds = Factors(bound, output.shape), _writer(offers.positions, rest)
