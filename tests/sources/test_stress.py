@@ -154,6 +154,12 @@ def test_a_callers_data_keeps_its_sign_and_comes_first():
     assert state.earlier_inputs["x"].data.digest == own.data.digest != state.inputs["x"].data.digest
 
 
+def test_tiny_is_tiny_whatever_the_callers_scale():
+    own = Tensor.from_values(np.random.default_rng(0).uniform(1, 100, (12, 40)), "float32")
+    golden = under("tiny", lambda x: x / x.sum(), {"x": Input(own.shape, own.dtype, Given(own))})
+    assert 1e-3 < golden.inputs["x"].values().max() < 2e-2
+
+
 def test_huge_grows_the_named_axis_and_reaches_its_end(monkeypatch):
     class Gather(Operator):
         name, grows = "gather", "slots"

@@ -51,6 +51,11 @@ def _part(values: Array, number: int, count: int) -> Array:
     return values[-(-len(values) * number // count) : -(-len(values) * (number + 1) // count)]
 
 
+def _spread(values: Array) -> float:
+    """A power of two near a quarter of the largest value, as the standard deviation of normal ones is."""
+    return 2.0 ** (math.frexp(float(np.abs(values[np.isfinite(values)]).max(initial=0)) / 3)[1] - 1)
+
+
 def _large(factor: int, signed: bool, values: Array, dtype: DType, limits: Limits) -> None:
     """The last third stays mild, so that the case is never weak as a whole. A sigmoid may bear only positive ones."""
     for number, times in enumerate((factor, max(factor // 4, 2))):
@@ -60,14 +65,14 @@ def _large(factor: int, signed: bool, values: Array, dtype: DType, limits: Limit
 
 def _tiny(power: int, values: Array, dtype: DType, limits: Limits) -> None:
     """Variances around the usual epsilons of 1e-5 and 1e-6, and then far below, as far as the dtype is normal."""
-    values *= 2.0**-power
+    values *= min(2.0**-power / _spread(values), 1)
     _part(values, 1, 2)[...] *= 2.0 ** -min(power + 4, max(-dtype.min_exponent - power - 3, 0))
 
 
 def _shifted(sign: int, power: int, values: Array, dtype: DType, limits: Limits) -> None:
     """By 2^power times their spread, or as far as the dtype still tells them apart. A range has them at its end."""
     distance, end = 2.0 ** min(power, max(dtype.precision - 3, 2)), limits[sign > 0]
-    size = 2.0 ** math.frexp(float(np.abs(values[np.isfinite(values)]).max(initial=0)) / 4)[1] / 2
+    size = _spread(values)
     if abs(end) >= 2 * distance * size:
         values += sign * max(distance, 8) * size
     else:
@@ -108,7 +113,7 @@ def _equal(constant: bool, values: Array, dtype: DType, limits: Limits) -> None:
 def _subnormals(values: Array, dtype: DType, limits: Limits) -> None:
     """Among ordinary values: a float32 kernel may well overflow on the reciprocal of a row of them."""
     some = _rows(values)[:, 1::3]
-    some *= 2.0 ** -(math.frexp(float(np.abs(some[np.isfinite(some)]).max(initial=0)))[1])
+    some /= 8 * _spread(some)
     some *= 2.0**dtype.min_exponent
 
 

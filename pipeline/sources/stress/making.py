@@ -152,7 +152,7 @@ class _Maker:
                 raise DoesNotApply(f"rounding would hide the true {name}")
         if undefined and not self._mild.undefined and not infinities:  # such as 0 / 0 on the way to an integer
             raise DoesNotApply("the reference computes NaN on the way")
-        if overflows and (not self._mild.overflows or self._under(FLOAT32.max, inputs).overflows):
+        if overflows and (not self._mild.overflows or self._under(self._needed_range, inputs).overflows):
             raise DoesNotApply("a right kernel's intermediates would overflow")
         return outputs
 
@@ -167,6 +167,12 @@ class _Maker:
     @cached_property
     def _mild(self) -> _Probed:
         return self._under(self._range, self._inputs)
+
+    @cached_property
+    def _needed_range(self) -> float:
+        """If the case's own data passes that range somewhere, stress goes little further than it does."""
+        limits = (self._range * 4**power for power in range(1, 6))
+        return next((limit for limit in limits if not self._under(limit, self._inputs).overflows), FLOAT32.max)
 
     def _under(self, limit: float, inputs: Inputs) -> _Probed:
         with ceiling(limit) as seen:

@@ -15,6 +15,7 @@ Limits = tuple[float, float]
 SHIFTING = ("offset", "negative")
 _GROWING = ("large", "outliers", *SHIFTING)
 _NEAR_ZERO = ("tiny", "zeros", "subnormals")
+_TINY = 2.0**-10  # a range must come this near to 0
 
 
 def targets(kind: str, wanted: Mapping[str, Input]) -> dict[str, Input]:
@@ -30,7 +31,8 @@ def _may_change(kind: str, wanted: Input) -> bool:
         return bool(wanted.shape) and not wanted.view and wanted.format == "ND" and (group == "layout" or has_nan)
     if not (limits := limits_of(wanted)):
         return False
-    if (kind in _NEAR_ZERO and not limits[0] <= 0 <= limits[1]) or (kind == "negative" and limits[0] >= 0):
+    reach = _TINY if kind == "tiny" else 0
+    if (kind in _NEAR_ZERO and (limits[0] > reach or limits[1] < -reach)) or (kind == "negative" and limits[0] >= 0):
         return False
     if group in ("values", "layout"):
         return dtype.inexact
@@ -69,7 +71,8 @@ def _observed(values: Array, dtype: DType) -> Limits:
         return (0, 1) if dtype.kind == "bool" else (low, high)
     if not math.isfinite(high - low) or ((values == low) | (values == high)).all():
         return 0, 0
-    return (low / 4 if low >= 0 else -math.inf), (high / 4 if high <= 0 else math.inf)
+    least = 2.0**dtype.min_exponent
+    return (min(low, least) if low >= 0 else -math.inf), (max(high, -least) if high <= 0 else math.inf)
 
 
 def real_values(tensor: Tensor) -> Array:
