@@ -20,6 +20,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import en_dtypes
 import numpy as np
 
 from pipeline.core.dtypes import decode
@@ -247,9 +248,10 @@ def call_directly(case, golden, promote):
     function = getattr(module, reference.name)
     function = getattr(function, reference.member) if reference.member else function
 
-    def array(tensor):
-        wider = promote and WIDER.get(tensor.dtype.name)
-        return np.atleast_1d(tensor.values().astype(wider) if wider else tensor.typed().copy())
+    def array(tensor, name):
+        wider = promote and WIDER.get(name)
+        values = np.atleast_1d(tensor.values().astype(wider) if wider else tensor.typed().copy())
+        return values.view(getattr(en_dtypes, name)) if name != tensor.dtype.name and name != "uint1" else values
 
     def widened(names):
         return tuple(map(widened, names)) if isinstance(names, tuple) else WIDER.get(names, names)
@@ -260,7 +262,8 @@ def call_directly(case, golden, promote):
     if not any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         keywords = {key: value for key, value in keywords.items() if key in parameters}
     with np.errstate(all="ignore"):
-        return deep_flat(function(*nest([each and array(each) for each in flat(slots)], slots), **keywords))
+        members = zip(flat(slots), deep_flat(case.operator.row.context["input_dtypes"]), strict=True)
+        return deep_flat(function(*nest([each and array(each, name) for each, name in members], slots), **keywords))
 
 
 def rounded_into(output, result):

@@ -108,7 +108,13 @@ class TaskOperator(Operator):
 
     def _scoring(self, declared: Declared, output: Output, wide: Tensor, native: Tensor) -> Scoring:
         assert output.expected
-        golden, ours = (Tensor.from_values(each.values(), output.dtype) for each in (wide, output.expected))
+        # torch rounds float64 to a narrower type by way of float32, which may end one step away.
+        theirs = (
+            wide.values().astype(np.float32)
+            if output.dtype.kind == "float" and output.dtype.bits < 32
+            else wide.values()
+        )
+        golden, ours = (Tensor.from_values(each, output.dtype) for each in (theirs, output.expected.values()))
         same = np.array_equal(golden.bits(), ours.bits())
         return Scoring(
             golden=None if same else golden,
