@@ -87,6 +87,7 @@ class Output(Record, frozen=True, kw_only=True):
     dtype: DType
     shape: tuple[int, ...]
     judge: Elementwise | Exact | TopK | Unjudged
+    or_dtype: DType | None = None  # as right as `dtype`, where a plain function leaves it open
     expected: Tensor | None = None  # left out of a file of inputs only, and if `Unjudged`
     axes: tuple[str, ...] = ()  # one name per axis, or none
     tiles: dict[str, tuple[int, ...]] = {}  # by axis name: the tile sizes along it

@@ -2,17 +2,23 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import fields as fields_of
+from dataclasses import is_dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
 from msgspec import structs
 
+from pipeline.core.dtypes import DType
 from pipeline.core.errors import GoldenError
-from pipeline.core.nesting import deep_flat
 from pipeline.core.params import Params
 from pipeline.core.tensors import Slot, Tensor, View
+from pipeline.numerics.choices.observer import Undefined
+
+__tracebackhide__ = True
 
 Inputs = Sequence[Any] | Mapping[str, Any]
 _NPU_FORMATS = {29: "FRACTAL_NZ"}
@@ -37,7 +43,16 @@ class Arguments:
             self.given = {taken[i] if i < len(taken) else f"input{i}": value for i, value in enumerate(inputs)}
         self.shared = {name: value for name, value in self.given.items() if takes_all or name in taken}
         self.extra = {name: value for name, value in self.given.items() if name not in self.shared}
-        self.tensors = {name: value for name, value in self.shared.items() if any(map(is_tensor, members(value)))}
+        # A tensor, or a list of all those in a list, a tuple or a dict.
+        found = {name: value if is_tensor(value) else tensors_in(value) for name, value in self.shared.items()}
+        self.tensors = {name: value for name, value in found.items() if is_tensor(value) or value}
+
+    def filled(self, tensors: Mapping[str, Any], *, extra: bool = False) -> dict[str, Any]:
+        """The arguments around other tensors. Containers are new too, since a function may change them."""
+        return {
+            name: _refilled(value, iter(tensors_in(tensors.get(name, value))))
+            for name, value in (self.given if extra else self.shared).items()
+        }
 
     def call(self, function: Callable[..., Any], values: Mapping[str, Any], **keywords: Any) -> Any:
         return function(**values, **keywords) if self.by_keyword else function(*values.values(), **keywords)
@@ -48,10 +63,10 @@ class Arguments:
 
     def params(self) -> Params:
         """The plain values, for reports."""
-        return Params({name: _plain(value) for name, value in self.shared.items() if name not in self.tensors})
+        return Params({name: plain for name, value in self.shared.items() if (plain := _plain(value)) is not ...})
 
     def leaves(self) -> list[Any]:
-        return [member for value in self.given.values() for member in members(value) if is_tensor(member)]
+        return tensors_in(self.given)
 
 
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter] | None:
@@ -69,15 +84,27 @@ def is_tensor(value: Any) -> bool:
     return isinstance(value, np.ndarray) or is_torch(value)
 
 
-def members(value: Any) -> Sequence[Any]:
-    return value if isinstance(value, list | tuple) else [value]
+def tensors_in(value: Any) -> list[Any]:
+    if isinstance(value, list | tuple | dict):
+        return [
+            each for member in (value.values() if isinstance(value, dict) else value) for each in tensors_in(member)
+        ]
+    return [value] if is_tensor(value) else []
+
+
+def _refilled(value: Any, tensors: Iterator[Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _refilled(member, tensors) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return getattr(value, "_make", type(value))([_refilled(member, tensors) for member in value])
+    return next(tensors) if is_tensor(value) else value
 
 
 def each_member(change: Callable[..., Any], value: Any, *alongside: Any) -> Any:
-    """Of a tensor or a list of them. Absent ones stay absent."""
-    if isinstance(value, list | tuple):
-        return [each_member(change, *each) for each in zip(value, *alongside, strict=True)]
-    return None if value is None else change(value, *alongside)
+    """Of a tensor or a list of them."""
+    if isinstance(value, list):
+        return [change(*each) for each in zip(value, *alongside, strict=True)]
+    return change(value, *alongside)
 
 
 def dense(value: Any) -> Tensor:
@@ -91,9 +118,17 @@ def dense(value: Any) -> Tensor:
     return Tensor.from_array(array)
 
 
+def result_as(value: Any, dtype: DType) -> Tensor:
+    """A Python number has no dtype of its own, so it takes the output's if that is of its kind."""
+    if (type(value), dtype.kind) in ((float, "float"), (complex, "complex")) or (
+        type(value) is int and dtype.kind == "int"
+    ):
+        tensor = Tensor.from_values(np.array(value), dtype)
+        return tensor if dtype.inexact or tensor.values() == value else dense(value)
+    return dense(value)
+
+
 def stored(value: Any) -> Tensor:
-    if not is_tensor(value):
-        return dense(value)
     if is_torch(value):
         if value.device.type == "npu" and (format := _NPU_FORMATS.get(sys.modules["torch_npu"].get_npu_format(value))):
             return structs.replace(dense(value), format=format)
@@ -112,15 +147,32 @@ def _reach(view: View) -> int:
 
 
 def _plain(value: Any) -> Any:
-    """An object is known by its type alone, since its text may hold an address or a device."""
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if isinstance(value, np.generic):
-        return _plain(value.item())
+    """An object is known by its type alone, since its text may hold an address or a device. A tensor is `...`."""
+    if is_tensor(value):
+        return ...
+    if isinstance(value, list | tuple | dict):
+        members = value.items() if isinstance(value, dict) else value
+        return [plain for plain in map(_plain, members) if plain is not ...] or (... if value else [])
+    if isinstance(value, np.generic | Enum):
+        return _plain(value.name if isinstance(value, Enum) else value.item())
     if value is None or type(value) in (bool, int, float, complex, str):
         return value
-    return str(value) if type(value).__name__.lower().endswith("dtype") else type(value).__name__
+    if isinstance(value, type):
+        return value.__name__
+    is_told = isinstance(value, slice | range) or type(value).__name__.lower().endswith("dtype")
+    return str(value) if is_told else type(value).__name__
 
 
-def results_of(returned: Any) -> list[Any]:
-    return [] if returned is None else deep_flat(list(returned.values()) if isinstance(returned, Mapping) else returned)
+def results_of(returned: Any, names: Sequence[str] = ()) -> list[Any]:
+    """Of a tensor, a tuple, a dict or a plain object. A dict whose keys are among `names` is put in their order."""
+    if isinstance(returned, Mapping):
+        places = {name.partition("/")[0]: i for i, name in enumerate(names)}
+        keys = {key: places.get(str(key), -1) for key in returned}
+        returned = [returned[key] for key in (keys if -1 in keys.values() else sorted(keys, key=keys.__getitem__))]
+    elif not is_tensor(returned) and not isinstance(returned, Undefined):
+        fields = [getattr(returned, each.name) for each in fields_of(returned)] if is_dataclass(returned) else None
+        if tensors_in(fields := fields or list(getattr(returned, "__dict__", {}).values())):
+            returned = fields
+    if isinstance(returned, list | tuple):
+        return [leaf for member in returned for leaf in results_of(member) or [None] * (member is None)]
+    return [] if returned is None else [returned]

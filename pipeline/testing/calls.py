@@ -9,9 +9,12 @@ from pipeline.core.records import ACCUMULATORS, Outcome, Precision
 from pipeline.core.stress import kinds_in
 from pipeline.core.tolerance import parse_tolerance
 from pipeline.testing import stages
-from pipeline.testing.arguments import Arguments, Inputs, dense, results_of
+from pipeline.testing.arguments import Arguments, Inputs, result_as, results_of
 from pipeline.testing.origin import device_of, origin_of
+from pipeline.testing.surroundings import undisturbed
 from pipeline.testing.trial import Trial
+
+__tracebackhide__ = True  # pytest then shows the user's frames alone
 
 Stated = str | Mapping[str, Any] | None
 Names = str | Collection[str]
@@ -35,17 +38,17 @@ def assert_matches(
     `inputs` is a list or a dict, with the values that the kernel was given. `actual` has the form of the reference's
     result. `tolerance` is a standard's name, or a dict such as `{"rtol": 1e-3, "atol": 1e-3}`.
     """
-    __tracebackhide__ = True
     settings = _settings(precision, tolerance, accumulator, allow_trivial=allow_trivial)
     trial = Trial(name=_name(reference), reference=reference, arguments=Arguments(inputs, reference), settings=settings)
     stage = stages.current()
-    case = next(trial.goldens(stage.name(trial, "assert_matches")))
-    if isinstance(actual, Mapping) and actual.keys() == case.outputs.keys():
-        actual = [actual[name] for name in case.outputs]
-    results = [each for each in results_of(actual) if each is not None]
+    with undisturbed():
+        case = next(trial.goldens(stage.name(trial, "assert_matches")))
+    results = [each for each in results_of(actual, list(case.outputs)) if each is not None]
     if len(results) != len(case.outputs):
         raise AssertionError(f"there are {len(results)} result(s), but the reference gives {', '.join(case.outputs)}")
-    tensors = dict(zip(case.outputs, map(dense, results), strict=True))
+    tensors = {
+        name: result_as(each, case.outputs[name].dtype) for name, each in zip(case.outputs, results, strict=True)
+    }
     outcome = Outcome(id=case.id, op=case.op, inputs_digest=case.inputs_digest(), status="ran", results=[tensors])
     stage.judge(case, outcome, origin_of(device_of(results)))
 
@@ -71,7 +74,6 @@ def check(
     It runs twice on guarded copies, and again for each kind of `stress`. `backward` judges the inputs' gradients too.
     `in_place` names inputs that the results replace. With `expect_error`, True or a pattern, it must raise instead.
     """
-    __tracebackhide__ = True
     pattern = None if expect_error is False else "" if expect_error is True else re.compile(expect_error).pattern
     promises = {"allow_trivial": allow_trivial, "deterministic": deterministic, "expect_error": pattern}
     wanted = kinds_in(_WITHOUT_CONTRACT if stress is True else _names(stress or ())) if pattern is None else ()
@@ -86,7 +88,8 @@ def check(
         in_place=_names(in_place),
         backward=backward,
     )
-    stages.current().check(trial)
+    with undisturbed():
+        stages.current().check(trial)
 
 
 def _settings(precision: str | None, tolerance: Stated, accumulator: str, **others: Any) -> dict[str, Any]:

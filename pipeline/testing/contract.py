@@ -1,15 +1,16 @@
 """A plain reference as an operator. One run on the caller's data shows what it gives, and what it writes in place."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from pipeline.core.dtypes import DTYPES, FLOAT32, FLOAT64, DType
 from pipeline.core.errors import GoldenError, unknown
 from pipeline.core.judges import Output
-from pipeline.core.nesting import deep_flat
 from pipeline.core.params import Params
 from pipeline.core.tensors import Slot, Tensor, flatten
 from pipeline.numerics.arithmetic import Arithmetic
@@ -17,7 +18,31 @@ from pipeline.numerics.choices.observer import Undefined
 from pipeline.numerics.reference import Reference, run_reference
 from pipeline.ops.inputs import Given, Input, InputSlot
 from pipeline.ops.operator import Operator
-from pipeline.testing.arguments import Arguments, dense, each_member, is_torch, results_of
+from pipeline.testing.arguments import Arguments, dense, each_member, is_torch, results_of, tensors_in
+
+__tracebackhide__ = True
+
+
+class Manner(NamedTuple):
+    """How a reference takes its tensors. Tests often convert them on the way, and write it for what it then gets."""
+
+    torch: bool | None = None  # all as torch's, or all as NumPy's; None: each as the caller gave it
+    wide: bool = False  # narrower floats as float32
+    gradients: bool = False  # it runs a backward pass of its own
+
+    def hand(self, value: Any, original: Any) -> Any:
+        """`value` is torch's if any tensor is to be."""
+        if self.wide and is_torch(value):
+            value = value.float() if value.is_floating_point() and value.element_size() < 4 else value
+        if is_torch(value) and not (self.torch or is_torch(original)):
+            return value.numpy()
+        return value.requires_grad_(original.requires_grad) if self.gradients and is_torch(original) else value
+
+
+def _manners(tensors: Sequence[Any]) -> Iterator[Manner]:
+    yield Manner(torch=None if any(map(is_torch, tensors)) else False)
+    if "torch" in sys.modules:
+        yield from (Manner(gradients=True), Manner(torch=True), Manner(torch=True, wide=True), Manner(torch=False))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,23 +50,22 @@ class Contract(Operator):
     function: Callable[..., Any]
     arguments: Arguments
     slots: dict[str, Slot]
+    manner: Manner = Manner(torch=False)  # noqa: RUF009 - immutable
     returned: tuple[str | None, ...] = ()  # the name of each thing that it returns; None for None
     written: tuple[str, ...] = ()  # the inputs (flat names) that it changes, and does not return
-    dtypes: Mapping[str, DType] | None = None
+    changed: tuple[str, ...] = ()  # all inputs that the kernel must change
+    dtypes: Mapping[str, DType] = field(default_factory=dict)
+    or_dtypes: Mapping[str, DType] = field(default_factory=dict)
 
     def observed(self, in_place: Sequence[str], *, launched: bool) -> "Contract":
         """The first results replace the inputs named `in_place`. Only a launch shows what else a kernel writes."""
-        arguments = self.arguments
         before = flatten(self.slots)
-        for name in set(in_place) - before.keys():
-            raise GoldenError(f"in_place: {unknown('tensor', name, before)}")
-        copies = {name: each_member(_copy, slot, arguments.tensors[name]) for name, slot in self.slots.items()}
-        with np.errstate(all="ignore"):
-            result = arguments.call(self.function, arguments.shared | copies)
-        after = flatten(copies)
-        changed = [
-            name for name, tensor in before.items() if dense(after[name]).storage().tobytes() != tensor.bits().tobytes()
-        ]
+        for name in in_place:
+            if name not in self.slots and name not in before:
+                raise GoldenError(f"in_place: {unknown('tensor', name, self.slots)}")
+        in_place = [flat for name in in_place for flat in before if name in (flat, flat.partition("/")[0])]
+        manner, result, after = self._first_run()
+        changed = [name for name, tensor in before.items() if _differs(dense(after[name]), tensor)]
         values, names = (
             results_of(result),
             _names(result, {id(after[name]): name for name in changed}, in_place, before),
@@ -50,9 +74,33 @@ class Contract(Operator):
         results = {name: value for name, value in zip(names, values, strict=True) if name}
         if not results and not written:
             raise GoldenError("the reference returned nothing, and changed no input")
-        dtypes = {name: _dtype(value, before) for name, value in results.items()}
+        dtypes, or_dtypes = _dtypes(results, before)
         dtypes |= {name: before[name].dtype for name in (*results, *written) if name in before}
-        return replace(self, returned=tuple(names), written=written, dtypes=dtypes)
+        return replace(
+            self,
+            manner=manner,
+            returned=tuple(names),
+            written=written,
+            changed=tuple(dict.fromkeys([*in_place, *changed])),
+            dtypes=dtypes,
+            or_dtypes={name: dtype for name, dtype in or_dtypes.items() if name not in before},
+        )
+
+    def _first_run(self) -> tuple[Manner, Any, dict[str, Any]]:
+        """In the first manner that works. If none does, the error is that of the one in which it came furthest."""
+        errors = []
+        for manner in _manners(tensors_in(self.arguments.tensors)):
+            try:
+                copies = {name: each_member(_copy(manner), slot) for name, slot in self.slots.items()}
+                with np.errstate(all="ignore"):
+                    return manner, *self._call(manner, copies)
+            except Exception as error:
+                errors.append(error)
+        raise max(errors, key=_progress)
+
+    def _call(self, manner: Manner, tensors: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+        handed = {name: each_member(manner.hand, slot, self.arguments.tensors[name]) for name, slot in tensors.items()}
+        return self.arguments.call(self.function, self.arguments.filled(handed)), flatten(handed)
 
     def inputs(self) -> Mapping[str, InputSlot]:
         def wanted(tensor: Tensor) -> Input:
@@ -65,15 +113,31 @@ class Contract(Operator):
         return self.arguments.params()
 
     def expected(self, inputs: dict[str, Slot], arithmetic: Arithmetic) -> dict[str, Output]:
-        library: Any = "torch" if any(map(is_torch, deep_flat(list(self.arguments.tensors.values())))) else "numpy"
-        reference = Reference(self._named_results, library=library, widen=False, dtypes=self.dtypes or {})
-        return run_reference(reference, inputs, arithmetic)
+        library: Any = "numpy" if self.manner.torch is False else "torch"
+        reference = Reference(self._named_results, library=library, widen=False, dtypes=self.dtypes)
+        outputs = run_reference(reference, inputs, arithmetic)
+        return outputs | {
+            name: structs.replace(outputs[name], or_dtype=other) for name, other in self.or_dtypes.items()
+        }
 
     def _named_results(self, /, **tensors: Any) -> dict[str, Any]:
-        tensors = {name: each_member(_like, slot, self.arguments.tensors[name]) for name, slot in tensors.items()}
-        values = results_of(self.arguments.call(self.function, self.arguments.shared | tensors))
-        results = {name: value for name, value in zip(self.returned, values, strict=True) if name}
-        return results | {name: flatten(tensors)[name] for name in self.written}
+        result, after = self._call(self.manner, tensors)
+        results = {name: value for name, value in zip(self.returned, results_of(result), strict=True) if name}
+        return results | {name: after[name] for name in self.written}
+
+
+def _progress(error: Exception) -> int:
+    """How far into its own code the reference came."""
+    trace = error.__traceback__
+    while trace and "__tracebackhide__" in trace.tb_frame.f_globals:
+        trace = trace.tb_next
+    return trace.tb_lasti if trace else 0
+
+
+def _differs(now: Tensor, before: Tensor) -> bool:
+    if now.dtype is not before.dtype:
+        return not np.array_equal(now.values(), before.values(), equal_nan=True)
+    return now.bits().tobytes() != before.bits().tobytes()
 
 
 def _names(result: Any, changed: Mapping[int, str], in_place: Sequence[str], inputs: Mapping[str, Tensor]) -> list[Any]:
@@ -81,34 +145,48 @@ def _names(result: Any, changed: Mapping[int, str], in_place: Sequence[str], inp
     values = results_of(result)
     if isinstance(result, Mapping):
         names = [
-            f"{key}{i}" if len(deep_flat(each)) > 1 else str(key)
+            f"{key}/{i}" if isinstance(each, list | tuple | Mapping) else str(key)
             for key, each in result.items()
-            for i, _ in enumerate(deep_flat(each))
+            for i, _ in enumerate(results_of([each]))
         ]
     else:
         stem = "result" if any(name.startswith("out") for name in inputs) else "out"
         names = [changed.get(id(value), f"{stem}{i}" if len(values) > 1 else stem) for i, value in enumerate(values)]
-    names[: len(in_place)] = in_place[: len(names)]
+    waiting = [name for name in in_place if name not in names and name not in changed.values()]
+    for i, value in enumerate(values):
+        shape = np.shape(value.values if isinstance(value, Undefined) else value)
+        if waiting and names[i] not in inputs and value is not None and shape == inputs[waiting[0]].bits().shape:
+            names[i] = waiting.pop(0)
+    if waiting:
+        raise GoldenError(f"in_place: the reference gives no result with the shape of {waiting[0]}")
     return [None if value is None else name for name, value in zip(names, values, strict=True)]
 
 
-def _dtype(value: Any, inputs: Mapping[str, Tensor]) -> DType:
-    """Double precision that no input has is the reference's own affair: the first float input decides instead."""
-    dtype = dense(value.values if isinstance(value, Undefined) else value).dtype
+def _dtypes(results: Mapping[str, Any], inputs: Mapping[str, Tensor]) -> tuple[dict[str, DType], dict[str, DType]]:
+    """Each result's dtype, and for some another that is as right.
+
+    Double precision that no input has is the reference's own affair. So may float32 be, unless it narrows some result.
+    """
+    given = {
+        name: dense(value.values if isinstance(value, Undefined) else value).dtype for name, value in results.items()
+    }
     floats = [tensor.dtype.real for tensor in inputs.values() if tensor.dtype.inexact and tensor.dtype.bits >= 16]
-    if dtype.real is not FLOAT64 or FLOAT64 in floats:
-        return dtype
-    first = next(iter(floats), FLOAT32)
-    return next(each for each in DTYPES.values() if each.part is first) if dtype.part else first
+    first, dtypes = next(iter(floats), FLOAT32), dict(given)
+    others: dict[str, DType] = {}
+    narrows = any(dtype.bits < 32 and dtype.kind != "bool" for dtype in given.values())
+    for name, dtype in given.items():
+        if dtype.real is FLOAT64 and FLOAT64 not in floats:
+            complexes = (each for each in DTYPES.values() if each.part is first)
+            dtypes[name] = next(complexes, DTYPES["complex64"]) if dtype.part else first
+            others |= {name: FLOAT32} if first.bits < 32 and not dtype.part else {}
+        elif dtype is FLOAT32 and first.bits < 32 and not narrows:
+            others[name] = first
+    return dtypes, others
 
 
-def _copy(tensor: Tensor, original: Any) -> Any:
-    if not is_torch(original):
-        return tensor.typed().copy()
+def _copy(manner: Manner) -> Callable[[Tensor], Any]:
+    if manner.torch is False:
+        return lambda tensor: tensor.typed().copy()
     from pipeline.core.torch_tensors import to_torch
 
-    return to_torch(tensor)
-
-
-def _like(value: Any, original: Any) -> Any:
-    return value.numpy() if is_torch(value) and not is_torch(original) else value
+    return to_torch

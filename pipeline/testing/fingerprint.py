@@ -1,117 +1,102 @@
-"""A digest of what a check means, equal on every machine and Python version. The kernel is no part of it."""
+"""What a check means, as digests that another machine can compare. The kernel is no part of it."""
 
-import ast
-import inspect
-import linecache
-import sys
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
-from types import CodeType, FunctionType, ModuleType
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+import numpy as np
 import xxhash
 
 from pipeline.core.tensors import flatten
 from pipeline.testing.arguments import dense, is_tensor
+from pipeline.testing.sources import Definition, is_users, plain_function, reached
 from pipeline.testing.trial import Trial
 
-Definition = tuple[str, frozenset[str]]  # its text, and the names that it uses
 
+def fingerprint(trial: Trial, test: Sequence[Any]) -> dict[str, list[str]]:
+    """`test` is the test's function, and its fixtures. The inputs' values are left out, since they may be drawn anew.
 
-def fingerprint(trial: Trial, test: Any) -> str:
-    """The test and the reference, what they use, and the form of the inputs. Their values may be drawn anew."""
-    tensors = [
-        (name, each.dtype.name, each.shape, each.view) for name, each in flatten(trial.arguments.slots()).items()
+    `excused` names what the test only uses as its kernel: each machine may choose another.
+    """
+    functions = list(filter(None, map(plain_function, test)))
+    folder = str(Path(functions[0].__code__.co_filename).parent) if functions else ""
+    users = [*functions[:1], *(each for each in functions if is_users(each.__code__.co_filename))]
+    used = {definition for function in users for definition in reached(function, folder)}
+    kernel = plain_function(trial.kernel)
+    kernels = reached(kernel, folder) if kernel and is_users(kernel.__code__.co_filename) else set()
+    if isinstance(owner := getattr(trial.kernel, "__self__", None), type):  # the `apply` of an autograd function
+        methods = filter(None, (plain_function(getattr(owner, name, None)) for name in ("forward", "backward")))
+        kernels |= {each for method in methods if is_users(method.__code__.co_filename) for each in reached(method)}
+    # The kernel may be written inside the test.
+    inner = sorted((each.text for each in kernels), key=len, reverse=True)
+    code = [
+        _label(name, reduce(lambda text, part: text.replace(part, ""), inner, text)) for name, text, _ in used - kernels
     ]
-    own = {text for text, _ in _own(test)}
-    code = own | _code(trial.reference, abroad=True) | (_code(test) - _code(trial.kernel))
-    options = trial.settings, trial.stress, trial.in_place, trial.backward
-    meaning = sorted(code), list(_captured(trial.reference)), tensors, trial.arguments.params(), options
-    return xxhash.xxh3_128_hexdigest(repr(meaning).encode())
+
+    forms = [(name, each.dtype.name, each.shape, each.view) for name, each in flatten(trial.arguments.slots()).items()]
+    reference = list(_meaning([trial.reference, *trial.arguments.filled({}).values()], set(), set(), inputs=True))
+    parts = {
+        "the inputs' shapes, dtypes or plain values": (forms, trial.arguments.params()),
+        "the options": (trial.settings, trial.stress, trial.in_place, trial.backward),
+        "the reference's code": sorted({each.text for each in reference if isinstance(each, Definition)}),
+        "values that the reference captures": [each for each in reference if not isinstance(each, Definition)],
+    }
+    needed = [_label(name, part) for name, part in parts.items()] + sorted(code)
+    return {"needed": needed, "excused": sorted({each.name for each in used & kernels})}
 
 
-def _function(value: Any) -> FunctionType | None:
-    for wrapper in ("func", "forward", "__func__"):
-        value = getattr(value, wrapper, value)
-    value = inspect.unwrap(value) if callable(value) else value
-    return value if isinstance(value, FunctionType) and _is_users(value.__code__.co_filename) else None
+def differences(one: Mapping[str, Any], other: Mapping[str, Any]) -> list[str]:
+    """The names of what two fingerprints disagree on."""
+    return sorted(
+        {
+            name
+            for ours, theirs in ((one, other), (other, one))
+            for label in set(ours.get("needed", ())) - set(theirs.get("needed", ()))
+            if (name := label.rpartition("=")[0]) not in theirs.get("excused", ()) or name in ours["excused"]
+        }
+    )
 
 
-def _is_users(file: str) -> bool:
-    return "site-packages" not in file and not file.startswith((sys.prefix, sys.base_prefix))
+def _label(name: str, meaning: object) -> str:
+    return f"{name}={xxhash.xxh3_64_hexdigest(repr(meaning).encode())}"
 
 
-def _own(value: Any) -> Iterator[Definition]:
-    if function := _function(value):
-        with suppress(OSError):
-            yield _text(inspect.getsourcelines(function)[0]), frozenset(_names(function.__code__))
+def _meaning(value: Any, names: set[str], seen: set[int], *, inputs: bool = False) -> Iterator[object]:
+    """The code, numbers and tensors within reach. Of an object, only the attributes that some code `names`.
+
+    They are not stored, so the kernel's host must have the same. Among `inputs`, tensors are stored.
+    """
+    if is_tensor(value):
+        yield from [dense(value).data.digest] * (not inputs)
+    elif isinstance(value, int | float | np.number):
+        yield value.item() if isinstance(value, np.number) else value
+    elif isinstance(value, list | tuple | dict):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _meaning(member, names, seen, inputs=inputs)
+    elif id(value) not in seen and not isinstance(value, ModuleType | type):
+        seen.add(id(value))
+        held = [getattr(value, part, None) for part in ("func", "args", "keywords", "__self__")] * callable(value)
+        if (function := plain_function(value)) and is_users(function.__code__.co_filename):
+            definitions = reached(function)
+            names = names | {name for each in definitions for name in each.uses}
+            yield from definitions
+            named = [function.__globals__.get(name) for name in sorted(names)]
+            # Other globals may be counters, logs or facts about the machine. Their text is among the definitions.
+            held += [each for each in named if isinstance(each, float) or is_tensor(each) or _is_module(each)]
+            held += [function.__defaults__, function.__kwdefaults__]
+            for cell in function.__closure__ or ():
+                with suppress(ValueError):
+                    held.append(cell.cell_contents)
+        elif callable(value):
+            yield getattr(value, "__name__", type(value).__name__)
+        if _is_module(value):
+            held += [*value.state_dict().values(), *value.children()]
+        held += [each for name, each in sorted(getattr(value, "__dict__", {}).items()) if name in names]
+        yield from _meaning(held, names, seen)
 
 
-def _code(value: Any, *, abroad: bool = False) -> set[str]:
-    """The text of a function and of all that it names in its file; `abroad`, in the user's other files too."""
-    function = _function(value)
-    found, seen = set(_own(value)), set()
-    waiting = [(function.__globals__, name) for _, names in found for name in names] if function else []
-    while waiting:
-        space, name = waiting.pop()
-        if (file := space.get("__file__") or "", name) in seen:
-            continue
-        seen.add((file, name))
-        for definition in _definitions(tuple(linecache.getlines(file))).get(name, ()):
-            found.add(definition)
-            waiting += [(space, used) for used in definition[1]]
-        other = space.get(name) if abroad else None
-        if isinstance(other, ModuleType) and _is_users(getattr(other, "__file__", None) or sys.prefix):
-            waiting += [(vars(other), used) for _, names in found for used in names]
-        elif isinstance(other, FunctionType) and (imported := _function(other)):
-            waiting.append((imported.__globals__, imported.__name__))
-    return {text for text, _ in found}
-
-
-@cache
-def _definitions(lines: tuple[str, ...]) -> dict[str, list[Definition]]:
-    """Functions, methods and assignments, by their bare names."""
-    found = defaultdict(list)
-    statements = ast.parse("".join(lines)).body
-    for node in statements:  # grows on the way
-        if isinstance(node, ast.ClassDef):
-            statements += node.body
-        elif isinstance(node, ast.FunctionDef | ast.Assign | ast.AnnAssign):
-            parts = list(ast.walk(node))
-            used = frozenset(
-                part.id if isinstance(part, ast.Name) else part.attr
-                for part in parts
-                if isinstance(part, ast.Name | ast.Attribute)
-            )
-            stored = [part.id for part in parts if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)]
-            first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-            for name in [node.name] if isinstance(node, ast.FunctionDef) else stored:
-                found[name].append((_text(lines[first - 1 : node.end_lineno]), used))
-    return found
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    yield from (name for inner in code.co_consts if isinstance(inner, CodeType) for name in _names(inner))
-
-
-def _text(lines: Iterable[str]) -> str:
-    return "\n".join(line.rstrip() for line in lines if line.strip() and not line.lstrip().startswith("#"))
-
-
-def _captured(reference: Any) -> Iterator[object]:
-    """Numbers and tensors that do not come as inputs are not stored, so the kernel's host must have the same."""
-    function = _function(reference)
-    values = [*getattr(reference, "args", ()), *getattr(reference, "keywords", {}).values()]
-    values += getattr(reference, "state_dict", dict)().values()
-    if function:
-        named = inspect.getclosurevars(function)
-        values += [
-            *named.nonlocals.values(),
-            *(value for _, value in sorted(named.globals.items()) if is_tensor(value)),
-        ]
-    for value in values:
-        if is_tensor(value) or type(value) in (int, float, bool):
-            yield dense(value).data.digest if is_tensor(value) else value
+def _is_module(value: Any) -> bool:
+    return hasattr(type(value), "state_dict") and hasattr(type(value), "children")

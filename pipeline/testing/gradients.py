@@ -1,6 +1,6 @@
 """Make a function give its inputs' gradients too."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
@@ -11,14 +11,15 @@ from pipeline.core.errors import GoldenError
 from pipeline.core.tensors import flatten
 from pipeline.ops.inputs import Input
 from pipeline.stages.generate.inputs import draw
-from pipeline.testing.arguments import Arguments, is_torch, results_of
+from pipeline.testing.arguments import Arguments, is_tensor, is_torch, results_of, tensors_in
 
 
 def with_gradients(function: Callable[..., Any], arguments: Arguments) -> Callable[..., Any]:
     """For the inputs that require a gradient; if none does, for all float ones."""
+    tensors: dict[str, Any] = flatten(arguments.tensors)
     floats = {
         name: value
-        for name, value in flatten(_listed(arguments.tensors)).items()
+        for name, value in tensors.items()
         if is_torch(value) and (value.is_floating_point() or value.is_complex())
     }
     wanted = [name for name, value in floats.items() if value.requires_grad] or list(floats)
@@ -27,7 +28,10 @@ def with_gradients(function: Callable[..., Any], arguments: Arguments) -> Callab
 
     @wraps(getattr(function, "forward", function))
     def both_ways(*args: Any, **keywords: Any) -> dict[str, Any]:
-        given = flatten(_listed(dict(zip(arguments.given, args, strict=False)) | keywords))
+        values = dict(zip(arguments.given, args, strict=False)) | keywords
+        given: dict[str, Any] = flatten(
+            {name: each if is_tensor(each) else tensors_in(each) for name, each in values.items()}
+        )
         leaves = [given[name].requires_grad_() for name in wanted]
         with torch.enable_grad():
             results = [each for each in results_of(function(*args, **keywords)) if each is not None]
@@ -43,10 +47,6 @@ def with_gradients(function: Callable[..., Any], arguments: Arguments) -> Callab
         return outputs
 
     return both_ways
-
-
-def _listed(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
 
 
 def _upstream(number: int, result: torch.Tensor) -> torch.Tensor:

@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -12,6 +13,8 @@ from pipeline.core.errors import GoldenError
 from pipeline.core.provenance import provenance
 from pipeline.core.records import GoldenCase, Outcome
 from pipeline.core.results import CaseResult
+from pipeline.core.tensors import flatten
+from pipeline.report.columns import wrap
 from pipeline.report.detail import describe
 from pipeline.stages.compare.stage import case_result
 from pipeline.stages.compare.verdict import Judge
@@ -24,8 +27,11 @@ def judged(case: GoldenCase, outcome: Outcome, origin: Origin) -> CaseResult:
 
 def failure(result: CaseResult, case: GoldenCase, outcome: Outcome, origin: Origin) -> AssertionError:
     """It names files that hold the case, since a test's random inputs may never come again."""
-    lines = [f"{result.status.name}  {result.id} on {result.chip}", *describe(structs.replace(result, rerun=""))]
-    lines += [f"  {'hint':11}{hint}" for hint in _hints(case, outcome)]
+    # The reason names every wrong output, and what the kind of stress looks for.
+    first = dict(islice(((name, each) for name, each in result.outputs.items() if not each.passed), 1))
+    shown = structs.replace(result, outputs=first, stress="", kernel="", kernel_ms=None, repeats_identical=None)
+    lines = [f"{result.status.name}  {result.id} on {result.chip}", *describe(shown)]
+    lines += [line for hint in _hints(case, outcome) for line in wrap(hint, f"  {'hint':11}", " " * 13)]
     try:
         lines += ["  report", f"    {_saved(case, outcome, origin)}"]
     except (OSError, GoldenError) as error:
@@ -35,15 +41,24 @@ def failure(result: CaseResult, case: GoldenCase, outcome: Outcome, origin: Orig
 
 def _hints(case: GoldenCase, outcome: Outcome) -> Iterator[str]:
     """A plain function declares no contract, so say what was taken for it."""
-    for name, output in case.outputs.items():
-        if output.overwrites:
-            yield f"the reference writes {name} in place, so the kernel must too"
-        if any(name in result and result[name].dtype is not output.dtype for result in outcome.results):
-            yield f"the reference decides the dtype of {name}: end it with a cast if it should be another"
+    if written := ", ".join(name for name in case.call["in_place"] if _is_as_given(name, case, outcome)):
+        yield f"the kernel left {written} as it was; if it need not write there, let the reference work on a clone"
+    retyped = [
+        name
+        for name, output in case.outputs.items()
+        if any(name in each and each[name].dtype not in (output.dtype, output.or_dtype) for each in outcome.results)
+    ]
+    if retyped:
+        yield f"the reference decides the dtype of {', '.join(retyped)}: end it with a cast if it should be another"
     if outcome.violations and not any(output.overwrites for output in case.outputs.values()):
         yield "a kernel that is meant to overwrite an input needs in_place=NAME"
     if case.stress:
         yield f"if such inputs are outside the contract, pass no_stress={case.stress!r}"
+
+
+def _is_as_given(name: str, case: GoldenCase, outcome: Outcome) -> bool:
+    given = flatten(case.inputs)[name].bits().tobytes()
+    return any(name in each and each[name].bits().tobytes() == given for each in outcome.results)
 
 
 def _saved(case: GoldenCase, outcome: Outcome, origin: Origin) -> str:

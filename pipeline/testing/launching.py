@@ -3,21 +3,32 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain, repeat
 from typing import Any
 
 import torch
 from msgspec import structs
 
+from pipeline.core.dtypes import DType, dtype_of
 from pipeline.core.errors import GoldenError
-from pipeline.core.nesting import deep_flat
 from pipeline.core.records import GoldenCase, Outcome
 from pipeline.core.tensors import Tensor, flatten
-from pipeline.core.torch_tensors import to_torch
+from pipeline.core.torch_tensors import DTYPE_OF, to_torch
 from pipeline.stages.execute.messages import Job, OutputSpec
 from pipeline.stages.execute.worker.backends import backend_of
 from pipeline.stages.execute.worker.calling import Kernel, Tensors, argument_of
 from pipeline.stages.execute.worker.running import run_job
-from pipeline.testing.arguments import Arguments, dense, each_member, is_tensor, is_torch, parameters_of, results_of
+from pipeline.testing.arguments import (
+    Arguments,
+    dense,
+    each_member,
+    is_tensor,
+    is_torch,
+    parameters_of,
+    result_as,
+    results_of,
+)
+from pipeline.testing.fallback import on_the_npu_alone
 from pipeline.testing.origin import device_of, origin_of
 
 
@@ -29,26 +40,30 @@ class Launching:
         self._changed: list[str] = []  # by a kernel that has no other way to give its results
 
     def __call__(self, case: GoldenCase) -> Outcome:
-        job = Job.load(case)
-        outcome = self._run(job)
-        if outcome.status == "error" and len(self._changed) == len(job.outputs):
-            places = zip(job.outputs.items(), self._changed, strict=True)
+        outcome = self._run(case)
+        if outcome.status == "error" and len(self._changed) == len(case.outputs):
+            places = zip(case.outputs.items(), self._changed, strict=True)
             outputs = {name: structs.replace(output, overwrites=place) for (name, output), place in places}
-            outcome = self._run(structs.replace(job, outputs=outputs))
+            outcome = self._run(structs.replace(case, outputs=outputs))
         return structs.replace(outcome, kernel=case.op, device=self.origin.device)
 
-    def _run(self, job: Job) -> Outcome:
-        buffers, self._changed = self._buffers(job), []
-        kernel = Kernel(bind=partial(self._bind, buffers), names=set(buffers.values()), padded=True)
-        return run_job(job, kernel, self._backend, launches=3 if job.deterministic else 2)
+    def _run(self, case: GoldenCase) -> Outcome:
+        job = Job.load(case)
+        buffers, self._changed, outputs = self._buffers(case), [], dict(job.outputs)
+        for name in buffers.keys() & self._arguments.extra.keys():  # the caller's buffer may have the other dtype
+            outputs[buffers[name]] = structs.replace(outputs[buffers[name]], dtype=_dtype(self._arguments.extra[name]))
+        job = structs.replace(job, outputs=outputs)
+        kernel = Kernel(bind=partial(self._bind, buffers), names=set(map(argument_of, buffers.values())), padded=True)
+        launch = partial(run_job, job, kernel, self._backend, launches=3 if job.deterministic else 2)
+        return on_the_npu_alone(launch) if self.origin.backend == "ascend" else launch()
 
-    def _buffers(self, job: Job) -> dict[str, str]:
+    def _buffers(self, case: GoldenCase) -> dict[str, str]:
         """By argument, the output that it is to hold: an extra tensor like it, or a parameter that got no value."""
         arguments, buffers = self._arguments, {}
-        waiting = {name: output for name, output in job.outputs.items() if not output.overwrites}
+        waiting = {name: output for name, output in case.outputs.items() if not output.overwrites}
         for name, value in arguments.extra.items():
-            spec = is_tensor(value) and (dense(value.reshape(-1)[:0]).dtype, tuple(value.shape))
-            if alike := [key for key, output in waiting.items() if (output.dtype, output.shape) == spec]:
+            shaped = {key: each for key, each in waiting.items() if is_tensor(value) and each.shape == value.shape}
+            if alike := [key for key, each in shaped.items() if _dtype(value) in (each.dtype, each.or_dtype)]:
                 buffers[name] = name if name in alike else alike[0]
                 del waiting[buffers[name]]
         named = [each for each in parameters_of(self._function) or () if each.kind is not each.VAR_KEYWORD]
@@ -71,37 +86,57 @@ class Launching:
 
     @contextmanager
     def _bind(self, buffers: Mapping[str, str], job: Job, inputs: Tensors, outputs: Tensors) -> Iterator[Any]:
-        given = self._arguments.given
+        given, originals, now = self._arguments.given, self._arguments.tensors, flatten(inputs)
         usual = next(iter(self._arguments.leaves()), torch.empty(0))
-        values = given | {name: each_member(_like, inputs[name], given[name], job.inputs[name]) for name in inputs}
+        handed = {name: each_member(_as_input, inputs[name], originals[name], job.inputs[name]) for name in inputs}
+        values, outputs = self._arguments.filled(handed, extra=True), flatten(outputs)
         filled = {name: _like(outputs[key], given.get(name, usual), job.outputs[key]) for name, key in buffers.items()}
-        in_place = [values[argument_of(output.overwrites)] for output in job.outputs.values() if output.overwrites]
-        targets = deep_flat([*filled.values(), *in_place])
+        places = {name: flatten(handed)[each.overwrites] for name, each in job.outputs.items() if each.overwrites}
+        targets = [*filled.values(), *places.values()]
         values |= {name: filled.pop(name) for name in self._arguments.extra if name in filled}
+
+        def is_changed(name: str) -> bool:
+            return dense(now[name]).bits().tobytes() != flatten(job.inputs)[name].bits().tobytes()
 
         def call() -> list[Any]:
             returned = self._arguments.call(self._function, values, **filled)
-            if isinstance(returned, Mapping) and returned.keys() == job.outputs.keys():
-                returned = [returned[name] for name in job.outputs]
-            results = [each for each in results_of(returned) if each is not None and job.outputs]
+            results = [each for each in results_of(returned, list(job.outputs)) if each is not None and job.outputs]
             if not results and not targets:
-                now = flatten(inputs)
-                before = flatten(job.inputs).items()
-                self._changed = [
-                    name for name, old in before if dense(now[name]).bits().tobytes() != old.bits().tobytes()
-                ]
+                self._changed = list(filter(is_changed, now))
             if len(results) != len(job.outputs):
                 results = [each for each in results if not any(each is target for target in targets)]
-            may_be_status = len(targets) >= len(job.outputs)
-            return [each if may_be_status and isinstance(each, int) else self._result(each) for each in results]
+            if len(targets) >= len(job.outputs) and all(isinstance(each, int) for each in results):
+                return results  # a status
+            if len(results) == len(job.outputs):  # a right copy does not excuse an input that was left as it was
+                results = [
+                    places[name]
+                    if name in job.call["in_place"] and each is not places[name] and not is_changed(name)
+                    else each
+                    for name, each in zip(job.outputs, results, strict=True)
+                ]
+            specs = chain(job.outputs.values(), repeat(None))
+            return [self._result(each, spec) for each, spec in zip(results, specs, strict=False)]
 
         yield call
 
-    def _result(self, result: Any) -> Any:
+    def _result(self, result: Any, spec: OutputSpec | None) -> Any:
         """A kernel that is given data on the host may take it to a device by itself."""
-        if self._backend.device != "cpu":
-            return result
-        return result.cpu() if is_torch(result) else to_torch(dense(result), share=True)
+        if is_torch(result):
+            return result.cpu() if self._backend.device == "cpu" else result
+        tensor = result_as(result, spec.dtype) if spec else dense(result)
+        return to_torch(tensor, share=True).to(self._backend.device)
+
+
+def _dtype(tensor: Any) -> DType:
+    return DTYPE_OF[tensor.dtype] if is_torch(tensor) else dtype_of(tensor.dtype)
+
+
+def _as_input(tensor: torch.Tensor, original: Any, stored: Tensor) -> Any:
+    """A kernel may take another path for training, or run a backward pass of its own."""
+    given = _like(tensor, original, stored)
+    return (
+        given.detach().requires_grad_() if is_torch(original) and original.requires_grad and original.is_leaf else given
+    )
 
 
 def _like(tensor: torch.Tensor, original: Any, stored: Tensor | OutputSpec) -> Any:

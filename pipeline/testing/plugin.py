@@ -4,6 +4,7 @@ import pickle
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import takewhile
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -29,6 +30,8 @@ class Plugin:
         self._options = options = config.option
         self._opened, self._summary = ExitStack(), ""
         self._failed: dict[str, str] = {}
+        self._stored_files: set[str] = set()
+        self._renamed: dict[Path, str] = {}
         config.add_cleanup(self._opened.close)
         self._is_worker = hasattr(config, "workerinput")
         if self._is_worker:
@@ -38,9 +41,9 @@ class Plugin:
         if options.golden_gen:
             self._stage: stages.Together = stages.Generating(self._keep)
         elif options.golden_from:
-            self._stage = stages.Executing(
-                self._keep, self._opened.enter_context(Reader(options.golden_from, GOLDEN)).cases
-            )
+            goldens = self._opened.enter_context(Reader(options.golden_from, GOLDEN)).cases
+            self._stored_files = {case.test.partition("::")[0] for case in goldens.values()}
+            self._stage = stages.Executing(self._keep, goldens)
         else:
             self._stage = stages.Together(self._keep)
         stages.push(self._stage)
@@ -72,13 +75,23 @@ class Plugin:
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput["golden_parts"] = str(self._parts)
 
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """A test's id starts at pytest's root folder, which may be another on this machine."""
+        files = {item.path: item.nodeid.partition("::")[0] for item in session.items}
+        for stored in self._stored_files - {*files.values(), ""}:
+            shared = {path: _shared_ending(path, Path(stored)) for path in files}
+            best = [path for path, count in shared.items() if count and count == max(shared.values())]
+            if len(best) == 1 and files[best[0]] not in self._stored_files:
+                self._renamed[best[0]] = files[best[0]] if best[0] in self._renamed else stored
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        self._stage.begin(item.nodeid, getattr(item, "function", None))
+        file, *rest = item.nodeid.partition("::")
+        self._stage.begin("".join([self._renamed.get(item.path, file), *rest]), _code_of(item))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.failed:
-            self._failed[report.nodeid] = report.longreprtext.strip().rpartition("\n")[2]
+            self._failed[report.nodeid] = _cause(report)
 
     pytest_collectreport = pytest_runtest_logreport
 
@@ -96,13 +109,13 @@ class Plugin:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.write_line(printable(self._summary))
 
-    def _keep(self, case_id: str, record: Any, origin: Origin) -> None:
+    def _keep(self, case_id: str, record: Any, origin: Origin | None) -> None:
         path = self._parts / f"{xxhash.xxh3_128_hexdigest(case_id.encode())}.part"
         with replacing(path) as file:
             pickle.dump((case_id, origin), file)
             pickle.dump(record, file, protocol=5)
 
-    def _index(self) -> dict[str, tuple[Origin, Path]]:
+    def _index(self) -> dict[str, tuple[Origin | None, Path]]:
         found = {}
         for path in self._parts.glob("*.part"):
             with path.open("rb") as file:
@@ -113,16 +126,15 @@ class Plugin:
     def _write(self, session: pytest.Session, whole: bool) -> str:
         options, writer = self._options, self._writer
         assert writer
-        if options.golden_gen:
-            if not whole:
-                raise GoldenError(f"the tests did not all run, so {writer.path} was not written")
-            for test, why in self._failed.items():  # it may have checks that were never reached
+        if options.golden_gen and not whole:
+            raise GoldenError(f"the tests did not all run, so {writer.path} was not written")
+        for test, why in self._failed.items():  # it may have checks that were never reached, or assertions of its own
+            name = f"{test}#failed"
+            if options.golden_gen:
                 error = f"the test failed under --golden-gen: {why}"
-                self._keep(
-                    f"{test}#failed",
-                    GoldenCase(id=f"{test}#failed", op="test", params=Params(), test=test, error=error),
-                    Origin(),
-                )
+                self._keep(name, GoldenCase(id=name, op="test", params=Params(), test=test, error=error), None)
+            else:
+                self._keep(name, stages.stale(name, f"the test failed under --golden-from: {why}"), None)
         if not (index := self._index()):
             raise GoldenError(f"no test called check(), so {writer.path} was not written")
         if options.golden_gen:
@@ -130,7 +142,7 @@ class Plugin:
             if _is_filtered(session.config):
                 writer.refuse_to_drop(index)
         else:
-            made = provenance_of({origin for origin, _ in index.values()}, dict(options.golden_label))
+            made = provenance_of({origin for origin, _ in index.values() if origin}, dict(options.golden_label))
         writer.discard_interrupted()
         writer.begin(Header(provenance=made, plan=Plan(cases=tuple(index))))
         for record in _records(index):
@@ -160,7 +172,28 @@ class Plugin:
         return f"Wrote {self._options.golden_html}: {counted(len(results), 'case')}"
 
 
-def _records(index: dict[str, tuple[Origin, Path]]) -> Iterator[Any]:
+def _shared_ending(one: Path, other: Path) -> int:
+    return len(list(takewhile(bool, map(str.__eq__, one.parts[::-1], other.parts[::-1]))))
+
+
+def _code_of(item: pytest.Item) -> list[Any]:
+    """The test's function, and all that runs to prepare it."""
+    fixtures = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}).values()
+    setups = ("setUp", "setUpClass", "setUpModule", "setup_method", "setup_class", "setup_function", "setup_module")
+    owners = [getattr(item, owner, None) for owner in ("cls", "module")]
+    return [
+        getattr(item, "function", None),
+        *(each.func for overridden in fixtures for each in overridden),
+        *(getattr(owner, name, None) for owner in owners for name in setups),
+    ]
+
+
+def _cause(report: pytest.TestReport) -> str:
+    crash = getattr(report.longrepr, "reprcrash", None)
+    return str(crash.message).partition("\n")[0] if crash else report.longreprtext.strip().rpartition("\n")[2]
+
+
+def _records(index: dict[str, tuple[Origin | None, Path]]) -> Iterator[Any]:
     for _, path in index.values():
         with path.open("rb") as file:
             pickle.load(file)

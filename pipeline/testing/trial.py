@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from msgspec import structs
+
 from pipeline.core.errors import GoldenError
+from pipeline.core.params import Params
 from pipeline.core.records import GoldenCase
 from pipeline.sources.case import Case
 from pipeline.sources.stress import stressed
@@ -14,9 +17,12 @@ from pipeline.stages.compare.trivial import passes_idle
 from pipeline.stages.generate.golden import compute
 from pipeline.testing.arguments import Arguments
 from pipeline.testing.contract import Contract
+from pipeline.testing.surroundings import on_the_host
 
 if TYPE_CHECKING:
     from pipeline.testing.launching import Launching
+
+__tracebackhide__ = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,20 +36,22 @@ class Trial:
     in_place: tuple[str, ...] = ()
     backward: bool = False
 
-    def goldens(self, case_id: str) -> Iterator[GoldenCase]:
+    def goldens(self, case_id: str, test: str = "", identity: Mapping[str, Any] = {}) -> Iterator[GoldenCase]:
         """The caller's own inputs first, and then each kind of stress that applies."""
         contract = Contract(
             function=self._with_gradients(self.reference), arguments=self.arguments, slots=self.arguments.slots()
         )
         # Inputs that the kernel must refuse may be too much for the reference too.
-        with suppress(Exception) if self.settings.get("expect_error") is not None else nullcontext():
+        with on_the_host(), suppress(Exception) if self.settings.get("expect_error") is not None else nullcontext():
             contract = contract.observed(self.in_place, launched=self.kernel is not None)
         case = Case(id=case_id, op=self.name, operator=contract, origin=case_id, owner="none", **self.settings)
-        if (golden := compute(case)).error:
-            raise GoldenError(f"the reference has no result: {golden.error}")
-        yield golden
-        harder = map(compute, stressed(case, self.stress))
-        yield from (golden for golden in harder if not golden.left_out and not passes_idle(golden))
+        for each in (case, *stressed(case, self.stress)):
+            with on_the_host():
+                golden = compute(each)
+            if golden.error:
+                raise GoldenError(f"the reference has no result: {golden.error}")
+            if each is case or not (golden.left_out or passes_idle(golden)):
+                yield structs.replace(golden, test=test, call=Params({**identity, "in_place": list(contract.changed)}))
 
     @cached_property
     def launch(self) -> "Launching":

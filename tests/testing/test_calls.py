@@ -135,7 +135,7 @@ def test_a_side_effect_of_the_reference_is_owed():
 
     inputs = [torch.randn(8, 50), torch.randn(8, 50)]
     check(lambda state, x: state.add_(x).sum(-1), step, inputs)
-    fails("writes state in place", check, lambda state, x: (state + x).sum(-1), step, inputs)
+    fails("left state as it was", check, lambda state, x: (state + x).sum(-1), step, inputs)
 
 
 def test_buffers_by_name_by_position_and_among_the_inputs():

@@ -48,7 +48,18 @@ def stage(tmp_path, monkeypatch):
         monkeypatch.setenv("STAGE", name)
         Path("test_own.py").write_text(source)
         sys.modules.pop("test_own", None)
-        return pytest.main(["-p", "pytest_npu_golden", "-p", "no:cacheprovider", "--import-mode=importlib", *options])
+        return pytest.main(
+            [
+                "-p",
+                "pytest_npu_golden",
+                "-p",
+                "no:cacheprovider",
+                "-p",
+                "no:unraisableexception",
+                "--import-mode=importlib",
+                *options,
+            ]
+        )
 
     return run
 

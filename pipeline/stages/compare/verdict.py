@@ -4,6 +4,8 @@ import math
 import re
 from dataclasses import dataclass, field, replace
 
+from msgspec import structs
+
 from pipeline.core.hooks import CompareHook, HookError, no_hook
 from pipeline.core.records import GoldenCase, Outcome
 from pipeline.core.results import OutputResult, Status
@@ -34,7 +36,7 @@ class Judge:
     hook: CompareHook = no_hook
 
     def decide(self, outcome: Outcome | None) -> Verdict:
-        verdict = self._decide(outcome)
+        verdict = self._with_dtypes_of(outcome)._decide(outcome)
         if not (kind := KINDS.get(self.case.stress)) or self.case.error is not None or not outcome:
             return verdict
         refused = verdict.status is Status.ERROR and outcome.cause == "refused" and not outcome.violations
@@ -45,6 +47,16 @@ class Judge:
         if verdict.status is Status.FAIL or (verdict.status is Status.ERROR and outcome.cause in ("refused", "fault")):
             return replace(verdict, reason=f"{verdict.reason} (stress={self.case.stress}, usually {kind.cause})")
         return verdict
+
+    def _with_dtypes_of(self, outcome: Outcome | None) -> "Judge":
+        """Where two dtypes are right, the first launch chooses."""
+        first, outputs = outcome.results[0] if outcome and outcome.results else {}, self.case.outputs
+        chosen = {
+            name: structs.replace(output, dtype=output.or_dtype)
+            for name, output in outputs.items()
+            if name in first and first[name].dtype is output.or_dtype
+        }
+        return replace(self, case=structs.replace(self.case, outputs=outputs | chosen)) if chosen else self
 
     def _decide(self, outcome: Outcome | None) -> Verdict:
         case = self.case

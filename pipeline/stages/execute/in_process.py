@@ -35,7 +35,7 @@ class InProcess:
     def receive(self, timeout: float | None) -> Any:
         self.log = self.noticed = ""
         try:
-            with self._watching(self._watch) if self._watch else nullcontext():
+            with copying_stderr(self._notice) if self._watch else nullcontext():
                 return self._calls.pop()()
         except (Exception, SystemExit) as error:
             if not isinstance(error, GoldenError):
@@ -49,22 +49,26 @@ class InProcess:
     def kill(self) -> None:
         """Ctrl-C reaches the kernel by itself."""
 
-    @contextmanager
-    def _watching(self, watch: re.Pattern[bytes]) -> Iterator[None]:
-        """Copy stderr through a process, which still shows the last words of a crash where a thread would not."""
-        with NamedTemporaryFile() as copy:
-            original = os.dup(2)
-            tee = subprocess.Popen(["tee", copy.name], stdin=subprocess.PIPE, stdout=original, start_new_session=True)
-            assert tee.stdin
-            os.dup2(tee.stdin.fileno(), 2)
-            tee.stdin.close()
-            try:
-                yield
-            finally:
-                sys.stderr.flush()
-                os.dup2(original, 2)
-                os.close(original)
-                with suppress(subprocess.TimeoutExpired):  # a child of the kernel still holds the pipe
-                    tee.wait(1)
-            if match := watch.search(copy.read()):
-                self.noticed = match[0].decode(errors="replace")
+    def _notice(self, printed: bytes) -> None:
+        if self._watch and (match := self._watch.search(printed)):
+            self.noticed = match[0].decode(errors="replace")
+
+
+@contextmanager
+def copying_stderr(keep: Callable[[bytes], None]) -> Iterator[None]:
+    """Through a process, which still shows the last words of a crash where a thread would not."""
+    with NamedTemporaryFile() as copy:
+        original = os.dup(2)
+        tee = subprocess.Popen(["tee", copy.name], stdin=subprocess.PIPE, stdout=original, start_new_session=True)
+        assert tee.stdin
+        os.dup2(tee.stdin.fileno(), 2)
+        tee.stdin.close()
+        try:
+            yield
+        finally:
+            sys.stderr.flush()
+            os.dup2(original, 2)
+            os.close(original)
+            with suppress(subprocess.TimeoutExpired):  # a child of the kernel still holds the pipe
+                tee.wait(1)
+        keep(copy.read())

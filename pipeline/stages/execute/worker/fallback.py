@@ -19,13 +19,15 @@ _OPERATORS = (
         for direction in ("", "_backward")
     ),
 )
+_SERVING_AN_NPU = ("PrivateUse1", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
 _on_npu: list[Any] = []  # the calls in progress
 _noticed: list[Any] = []
 
 
 @contextmanager
 def forbidding_silent_fallback() -> Iterator[None]:
-    _watch()
+    for name in _OPERATORS:
+        watch(name)
     _noticed.clear()
     yield
     if _noticed:
@@ -33,14 +35,16 @@ def forbidding_silent_fallback() -> Iterator[None]:
 
 
 @cache
-def _watch() -> Any:
+def watch(name: str) -> Any:
     """Every call passes the key BackendSelect, one from C++ too. The registrations last as long as the result."""
     library: Any = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
-    if torch.__version__ >= "2.4":  # which lets a kernel pass a call on
-        for packet in (getattr(torch.ops.aten, name) for name in _OPERATORS):
-            for operator in (getattr(packet, overload) for overload in packet.overloads()):
-                if not operator.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
-                    library.impl(operator, partial(_passing, operator), "BackendSelect", with_keyset=True)
+    if torch.__version__ >= "2.4" and (
+        packet := getattr(torch.ops.aten, name, None)
+    ):  # 2.4 lets a kernel pass a call on
+        taken = torch._C.DispatchKey.CompositeImplicitAutograd, torch._C.DispatchKey.BackendSelect
+        for operator in (getattr(packet, overload) for overload in packet.overloads()):
+            if not any(map(operator.has_kernel_for_dispatch_key, taken)):
+                library.impl(operator, partial(_passing, operator), "BackendSelect", with_keyset=True)
     return library
 
 
@@ -49,6 +53,8 @@ def _passing(operator: Any, keys: Any, *arguments: Any, **keywords: Any) -> Any:
     if not keys.has(torch._C.DispatchKey.PrivateUse1):
         _noticed.extend(_on_npu)
         return operator.redispatch(below, *arguments, **keywords)
+    if not any(operator.has_kernel_for_dispatch_key(getattr(torch._C.DispatchKey, key)) for key in _SERVING_AN_NPU):
+        _noticed.append(operator)  # torch_npu's general fallback, which does not come by here on its way to the CPU
     _on_npu.append(operator)
     try:
         return operator.redispatch(below, *arguments, **keywords)
