@@ -48,7 +48,7 @@ class Runner:
         )
         self.widen_below, self.fused_until = 0, -1
         self.fallback = ""
-        self.settled = False
+        self.settled, self.defers = False, True
         if reference.library == "torch":
             import_module("torch")
 
@@ -61,14 +61,17 @@ class Runner:
         had_torch, tracer = "torch" in sys.modules, Tracer(self.formats, observer)
         try:
             results = self._traced(tracer)
-            if had_torch == ("torch" in sys.modules) and not self._replan(tracer, results):
+            if tracer.deferred and (tracer.unread or tracer.strays or tracer.suspect):
+                self.defers = False
+            elif had_torch == ("torch" in sys.modules) and not self._replan(tracer, results):
                 self._clear(tracer)
                 self.settled = True
                 return Evaluation(results)
-        except Lost as lost:
-            self.fallback = str(lost) if had_torch == ("torch" in sys.modules) else ""
-        except Exception as problem:  # if it is the reference's own, the untraced run raises it again
-            self.fallback = f"under the trace it raises {type(problem).__name__}: {problem}".splitlines()[0][:200]
+        except (Lost, Exception) as problem:
+            if tracer.deferred and not isinstance(problem, Lost | MemoryError):
+                self.defers = False
+            elif had_torch == ("torch" in sys.modules):
+                self.fallback = _why(problem)
         raise Again
 
     def _formats(self, *, quantised: bool) -> Formats:
@@ -104,6 +107,7 @@ class Runner:
 
     def _traced(self, tracer: Tracer, *, shaken: bool = False) -> dict[str, Result]:
         torch = import_module("pipeline.numerics.trace.tensors") if "torch" in sys.modules else None
+        tracer.defers = self.defers
         tracer.widen_below, tracer.fused_until = self.widen_below, self.fused_until
 
         def given(at: int, name: str, tensor: Tensor) -> object:
@@ -185,6 +189,13 @@ class Runner:
             return dtype_of(array.dtype)
         first = next((tensor.dtype.real for tensor in self.tensors.values() if tensor.dtype.inexact), FLOAT32)
         return _COMPLEX_OF.get(first, _COMPLEX_OF[FLOAT32]) if array.dtype.kind == "c" else first
+
+
+def _why(problem: BaseException) -> str:
+    """If an exception is the reference's own, the untraced run raises it again."""
+    if isinstance(problem, Lost):
+        return str(problem)
+    return f"under the trace it raises {type(problem).__name__}: {problem}".splitlines()[0][:200]
 
 
 def _attempt(run: Callable[[bool], dict[str, Returned]], own: Mapping[str, Returned]) -> dict[str, Returned] | None:

@@ -12,6 +12,7 @@ from pipeline.core.judges import SIGMAS
 
 SHARE = 0.2  # one rounding has a relative variance of about SHARE * roundoff**2
 UNBOUNDED = 1e150  # the largest variance. Infinity would turn to NaN beside a zero
+NEGLIGIBLE = 1e-60  # a variance that only float32 underflow gives
 SAMPLED = 24  # elements from which the shares of an error's sources are estimated
 
 Variance = Any  # a float, or an array that broadcasts to the values
@@ -110,9 +111,15 @@ def expanded(variance: Variance, shape: tuple[int, ...]) -> Array:
 
 
 def tamed(variance: Variance, data: Array | None = None) -> Variance:
-    """NaN arises from a value that is not finite, or from no error times an infinite slope: both have no error."""
+    """NaN arises from a value that is not finite, or from no error times an infinite slope: both have no error.
+
+    With `data`, the variance must be the caller's own, and of that shape.
+    """
     if (variance.max(initial=0.0) if is_array(variance) else variance) <= UNBOUNDED:
         return variance
+    if data is not None and is_array(variance):  # masks of -inf are common, and worth a quick way
+        np.copyto(variance, 0.0, where=~np.isfinite(data))
+        return tamed(variance)
     known = ~np.isnan(variance) if data is None else np.isfinite(data) & ~np.isnan(variance)
     return np.where(known, np.minimum(variance, UNBOUNDED), 0.0)
 
@@ -121,8 +128,10 @@ def combined(data: Array, parts: Iterable[Error], like: Error = EXACT) -> Error:
     """The sum of independent errors of `data`, with the state of `like`."""
     parts = [part for part in parts if part.sources]
     relative = absolute = 0.0
-    for part in parts:
-        relative, absolute = plus(relative, part.relative), plus(absolute, part.absolute)
+    for part in sorted(parts, key=lambda part: getattr(part.relative, "size", 1)):
+        relative = plus(relative, part.relative)
+    for part in sorted(parts, key=lambda part: getattr(part.absolute, "size", 1)):
+        absolute = plus(absolute, part.absolute)
     sources = parts[0].sources if len(parts) == 1 else mixed(parts, _shares(data, parts))
     return Error(relative, absolute, sources, like.unrounded, like.cast, like.coarse, like.role)
 
@@ -185,7 +194,7 @@ def _places(own: tuple[int, ...], shape: tuple[int, ...]) -> Array:
 
 
 def _shares(data: Array, parts: Sequence[Error]) -> list[float]:
-    if not data.size or all(part.uniform and part.absolute < 1e-60 for part in parts):
+    if not data.size or all(part.uniform and part.absolute < NEGLIGIBLE for part in parts):
         return [0.0 if is_array(part.relative) else float(part.relative) for part in parts]
     squares = squared(sample(data))
     each = np.empty((len(parts), SAMPLED))

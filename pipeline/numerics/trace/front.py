@@ -3,13 +3,18 @@
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pipeline.core.dtypes import Array
 from pipeline.numerics.trace.error import Value
+from pipeline.numerics.trace.memory import layout_of
 from pipeline.numerics.trace.rules import Rule, apply
+from pipeline.numerics.trace.slices.axes import broadcast
+from pipeline.numerics.trace.slices.deferring import Operand, defer, deferred, is_large
+from pipeline.numerics.trace.slices.graph import Window
 from pipeline.numerics.trace.steps import cast
 from pipeline.numerics.trace.tracer import Call, Tracer
 
@@ -21,6 +26,7 @@ class Library(NamedTuple):
     holds: Callable[[Any], bool]  # whether this is one of its arrays
     array_of: Callable[[Any], Array]  # on the same memory
     own: Callable[[Array], Any]  # the other way
+    given: Callable[[Array], Any]  # the same, for the reference
     shown: Callable[[Tracer, Value, np.dtype[Any]], Any]  # a new result, for the reference
     trusted: bool  # an array that the trace did not see made cannot have come from the inputs
 
@@ -43,20 +49,23 @@ def perform(
 
     Every array among the arguments is an operand, and so is a Python number at one of the keys `numbers`.
     """
-    operands: list[Value] = []
+    operands: list[Operand] = []
+    arrays: list[Array] = []
     steering: set[int] = set()
-    read: dict[int, Value] = {}
+    read: dict[int, Operand] = {}
 
     def template(argument: Any, key: Key) -> Callable[[Sequence[Array]], Any]:
         place = len(operands)
         if library.holds(argument):
+            arrays.append(array := library.array_of(argument))
             if id(argument) not in read or key in guides:
-                read[id(argument)] = tracer.read(library.array_of(argument), trusted=library.trusted)
+                read[id(argument)] = tracer.peek(array, trusted=library.trusted)
             operands.append(read[id(argument)] if key not in guides else read.pop(id(argument)))
             steering.update([place] * (key in guides))
             return lambda arrays: library.own(arrays[place])
         if key in numbers and isinstance(argument, NUMBERS):
-            operands.append(tracer.number(argument))
+            operands.append(number := tracer.number(argument))
+            arrays.append(number.data)
             return lambda arrays: arrays[place].item()
         if type(argument) in (list, tuple) and not all(isinstance(each, int) for each in argument):
             members = [template(each, key) for each in argument]
@@ -74,7 +83,17 @@ def perform(
             forms.extend([type(result), [_RESULT if _is_result(library, each) else each for each in members]])
         return [library.array_of(each) for each in members if _is_result(library, each)]
 
-    results = iter(apply(rule, Call(tracer, name, operands, run, frozenset(steering), options)))
+    call = Call(tracer, name, [], run, frozenset(steering), options)
+    if tracer.defers and is_large(operands):
+        if (later := deferred(rule, call, operands, partial(_like, dtype))) is not None:
+            _feed(tracer, arrays)
+            return library.given(later)
+        forms.clear()
+    filled = {
+        id(each): tracer.read(array) for each, array in zip(operands, arrays, strict=True) if isinstance(each, Window)
+    }
+    call.operands = [filled.get(id(each), each) for each in operands]  # type: ignore[misc]
+    results = iter(apply(rule, call))
 
     def show(value: Value, chosen: np.dtype[Any] | None) -> Any:
         return library.shown(tracer, value, _like(dtype, value.data.dtype) if chosen is None else chosen)
@@ -102,6 +121,38 @@ def _like(dtype: np.dtype[Any] | None, wide: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(f"f{dtype.itemsize // 2}" if dtype.kind == "c" else f"c{max(8, 2 * dtype.itemsize)}")
 
 
+def _feed(tracer: Tracer, arrays: list[Array]) -> None:
+    cells = [tracer.memory.find(layout_of(array)[0]) for array in arrays]
+    tracer.feeding.update(cell.start for cell in cells if cell and cell.node is None)
+    arrays.clear()
+
+
+def converted(tracer: Tracer, library: Library, array: Array, dtype: np.dtype[Any]) -> Any:
+    """A copy in another dtype."""
+    operand, before = tracer.peek(array, trusted=library.trusted), array.dtype
+    if tracer.defers and dtype.itemsize > 1 and is_large([operand]):
+        form = broadcast([array.shape])
+        later = defer(tracer, lambda own, values: cast(own, values[0], before, dtype), [operand], form, dtype)
+        if later is not None:
+            _feed(tracer, [array])
+            return library.given(later)
+    value = tracer.read(array) if isinstance(operand, Window) else operand
+    return library.shown(tracer, cast(tracer, value, before, dtype), dtype)
+
+
+def overwritten(tracer: Tracer, target: Array, source: Array) -> bool:
+    """Whether `target[...] = source` could wait, as both still do."""
+    if not (tracer.defers and target.size and layout_of(target)[1:] == layout_of(source)[1:]):
+        return False
+    cells = [tracer.memory.find(layout_of(array)[0]) for array in (target, source)]
+    if not (cells[0] and cells[1] and all(cell and cell.node and cell.node.shape == target.shape for cell in cells)):
+        return False
+    if target.flags.c_contiguous:
+        tracer.unread.discard(cells[0].node)
+        cells[0].node = cells[1].node
+    return target.flags.c_contiguous
+
+
 def assign(tracer: Tracer, target: Array, source: Value, before: np.dtype[Any]) -> None:
     """`target[...] = source`, where the reference sees the source as `before`."""
     data, error = cast(tracer, source, before, target.dtype)
@@ -109,7 +160,7 @@ def assign(tracer: Tracer, target: Array, source: Value, before: np.dtype[Any]) 
         if not error.uniform:
             error = error.sized(0.0, _spread(Value(data, error).full_variance(), target))
         data = _spread(data, target)
-    tracer.memory.write(target, Value(data, error))
+    tracer.write(target, Value(data, error))
 
 
 def _spread(array: Array, target: Array) -> Array:

@@ -51,6 +51,7 @@ class Cell:
         self.flat_error: Error | None = None  # what `flat_variance` leaves out
         self.written = 0  # elements written since; only the flat form holds them
         self.owner: Any = None
+        self.node: Any = None  # what is still to be computed into it; see `slices`
 
     def read(self, array: Array, layout: Layout) -> Value:
         if layout == self.layout and not self.written:
@@ -125,8 +126,10 @@ class Cell:
         """Flat, as float64 if there is that form."""
         if self.flat_wide is not None:
             return self.flat_wide
-        owner = self.owner() if isinstance(self.owner, weakref.ref) else self.owner
-        return np.asarray(owner).ravel("K").view(self.part)
+        return self.memory().view(self.part)
+
+    def memory(self) -> Array:
+        return np.asarray(self.owner() if isinstance(self.owner, weakref.ref) else self.owner).ravel("K")
 
     def _flat(self, values: Array) -> Array:
         _, shape, strides, dtype = self.layout
@@ -161,12 +164,9 @@ class Memory:
         place = bisect_right(self._starts, address)
         return cell if place and address < (cell := self._cells[self._starts[place - 1]]).stop else None
 
-    def read(self, array: Array) -> Value | None:
-        """None for memory that the trace has not seen filled."""
-        if not array.size:
-            return Value(array)
-        cell = self.find((layout := layout_of(array))[0])
-        return cell and cell.read(array, layout)
+    def cells(self) -> list[Cell]:
+        self.find(0)
+        return list(self._cells.values())
 
     def add(self, array: Array, wide: Array | None, error: Error, *, keep: bool = False) -> Cell:
         """`array` is dense. It is forgotten when it is freed; `keep` it if it does not own its memory."""
@@ -178,7 +178,7 @@ class Memory:
         self._cells[cell.start], freed = cell, self._freed
 
         def forget(_: object) -> None:
-            cell.__dict__ = {"start": cell.start, "stop": cell.stop}
+            cell.__dict__ = {"start": cell.start, "stop": cell.stop, "node": None}
             freed.append(cell)
 
         cell.owner = array if keep else weakref.ref(root_of(array), forget)
@@ -192,7 +192,8 @@ class Memory:
         if (layout[0], array.nbytes, _part(array.dtype)) != (cell.start, cell.stop - cell.start, cell.part):
             cell.write(array, value)
             return
-        array[...] = visible = narrowed(value.data, array.dtype)
+        if (visible := narrowed(value.data, array.dtype)) is not array:
+            array[...] = visible
         cell.layout, cell.error, cell.written = layout, value.error, 0
         cell.wide = None if visible is value.data or array.dtype.kind in "biu" else widened(value.data)
         cell.flat_wide = cell.flat_variance = cell.flat_error = None

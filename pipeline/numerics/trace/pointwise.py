@@ -7,10 +7,12 @@ import numpy as np
 from pipeline.core.dtypes import Array
 from pipeline.core.judges import SIGMAS
 from pipeline.numerics.trace.error import (
+    NEGLIGIBLE,
     SHARE,
     Error,
     Value,
     Variance,
+    combined,
     is_array,
     is_zero,
     plus,
@@ -26,7 +28,7 @@ from pipeline.numerics.trace.widths import fits
 FUNCTION = 12.0  # float32 roundings that a library's exp or sin is worth: it may be several ULPs off
 SPECIAL = 400.0  # and its Bessel or gamma function, which is also that far off beside 1
 LINEAR = (0.1 / SIGMAS) ** 2  # up to this relative variance, a derivative is as good as a secant
-NEGLIGIBLE = 1e-60  # a variance that only float32 underflow gives
+GENTLE = (0.7 / SIGMAS) ** 2  # the same for exp, which has no pole
 ORDINARY_OFFSET = 16.0  # mean squared over variance, up to which a one-pass variance is a usual form
 LARGEST_SHIFT = 2.0**16  # of logits that a kernel may take through their logsumexp
 
@@ -59,7 +61,7 @@ def add(call: Call, results: list[Array]) -> list[Error]:
         # A kernel may group the terms otherwise, and so round a sum that holds this one.
         rounding = call.tracer.rounding(narrow, call.tracer.source(call.name, given.data.size))
         parts.append(Error(0.0, tamed(rounding.relative * squared(given.data), given.data), rounding.sources))
-    return [call.computed(result, parts)]
+    return [call.computed(result, parts, underflows=False)]
 
 
 def _below_peak(call: Call, result: Array, parts: list[Error]) -> Error:
@@ -70,12 +72,13 @@ def _below_peak(call: Call, result: Array, parts: list[Error]) -> Error:
     # Computed logits may be computed anew for the second pass, and then do not cancel in float32.
     own = [Error(0.0, SHARE * (16 if parts else 2) * shift**2, {tracer.source("logsumexp", peak.size): 1.0})]
     if parts:
-        error = call.computed(result, parts, roundings=0)
-        own.append(Error(0.0, np.where(result == 0, 0.0, error.absolute), error.sources))
+        error = combined(result, parts)
+        variance = np.multiply(error.absolute, result != 0)
+        own.append(Error(0.0, variance, error.sources))
     elif narrow := tracer.narrow(call.coarse):  # it may be the exp of a stored log_softmax
         source = tracer.source("log_softmax", repeats(result - spread, narrow.roundoff) or result.size)
         own.append(Error(0.0, SHARE / 3 * (narrow.roundoff * spread) ** 2, {source: 1.0}))
-    return replace(call.computed(result, own), role="gap")
+    return replace(call.computed(result, own, underflows=False), role="gap")
 
 
 def _one_pass(call: Call, result: Array) -> Error:
@@ -206,7 +209,8 @@ def exp(call: Call, results: list[Array]) -> list[Error]:
     if call.name == "exp2" and _is_power_of_two(Value(result)) and (error := _unrounded(call, result)):
         return [error]
     variance = x.variance()
-    if _most(variance) <= LINEAR:
+    # Masked logits may be far from exact, and still give exactly 0.
+    if _most(variance) <= GENTLE or (x.error.role == "gap" and _most(variance * (x.data > -1e4)) <= GENTLE):
         parts = [Error(variance, 0.0, x.error.sources)]
     elif x.error.role == "gap":  # it cannot rise above 0
         reach = SIGMAS * np.sqrt(variance)

@@ -1,6 +1,5 @@
 """Operations that add many terms: sums, scans, products of matrices, transforms."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,6 +10,7 @@ from pipeline.core.dtypes import FLOAT32, Array
 from pipeline.core.judges import SIGMAS
 from pipeline.numerics.sum_error import HF32_ERROR, sums_are_exact
 from pipeline.numerics.trace.error import (
+    NEGLIGIBLE,
     SHARE,
     Error,
     Source,
@@ -21,6 +21,7 @@ from pipeline.numerics.trace.error import (
     is_array,
     is_zero,
     mixed,
+    plus,
     repeats,
     sample,
     shared,
@@ -148,7 +149,7 @@ def contract(call: Call, results: list[Array]) -> list[Error]:
             Error(SHARE * narrow.roundoff**2 * count / 2, 0.0, {call.tracer.source(call.name, result.size): 1.0})
         )
     # A relative error that is the same for all terms may be charged to any operand: one run then serves them all.
-    simple = [value.error.uniform and value.error.absolute < 1e-60 for value in terms]
+    simple = [value.error.uniform and value.error.absolute < NEGLIGIBLE for value in terms]
     first = simple.index(False) if False in simple else 0
     others_errors = [
         Error(v.error.relative, 0.0, v.error.sources) for at, v in enumerate(terms) if simple[at] and at != first
@@ -161,25 +162,24 @@ def contract(call: Call, results: list[Array]) -> list[Error]:
         if error.exact or (simple[place] and place != first):
             continue
         others = [*squares[:place], *squares[place + 1 :]]
-        variance = tamed(expanded(error.relative * squares[place] + error.absolute, data.shape), data)
+        variance = tamed(np.asarray(plus(error.relative * squares[place], error.absolute)), data)
         apart = call.on([*others[:place], variance, *others[place:]])[0].real
-        if not simple[place] and (common := _common(call, terms[place])):
-            sigma = _signed_sigma(terms[place], variance)
-            together = call.on(_alike([sigma if at == place else v.data for at, v in enumerate(terms)]))[0]
-            apart = np.fmax(apart, common * squared(together))
         parts.append(Error(0.0, apart, error.sources))
-    for value in itertools.compress(terms, simple):
+    for value in terms:
         if not value.error.exact:
-            parts.append(Error(_common(call, value) * value.error.relative, 0.0, value.error.sources))
-    error = call.computed(result, parts, roundings=2 * bool(parts), inner=len(terms) - 2)
+            parts.append(Error(_common(call, value) * _usual_relative(value), 0.0, value.error.sources))
+    error = call.computed(result, parts, roundings=2 * bool(parts), inner=len(terms) - 2, underflows=False)
     narrow = call.tracer.narrow(call.coarse, matrix=True)
     if narrow and own and all(value.error.exact for value in terms):
         error = replace(error, prescaled=1 + 1.5 * SHARE * narrow.roundoff**2 / sum(each.relative for each in own))
     return [error]
 
 
-def _alike(arrays: list[Array]) -> list[Array]:
-    return [array.astype(np.result_type(*arrays), copy=False) for array in arrays]
+def _usual_relative(value: Value) -> float:
+    data, error = value
+    relative, absolute = (sample(v, data.shape) if is_array(v) else v for v in (error.relative, error.absolute))
+    ratios = np.sort(relative + absolute / (squares := squared(sample(data))))[: np.count_nonzero(squares > 0)]
+    return min(float(ratios[len(ratios) // 2]), 1.0) if len(ratios) else 0.0
 
 
 def transform(call: Call, results: list[Array]) -> list[Error]:

@@ -3,7 +3,8 @@
 import sys
 import sysconfig
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
@@ -17,8 +18,10 @@ from pipeline.core.dtypes import FLOAT16, Array, DType
 from pipeline.numerics.arithmetic import Formats
 from pipeline.numerics.choices.observer import Observer
 from pipeline.numerics.probing import CEILING
-from pipeline.numerics.trace.error import SHARE, Error, Source, Value, combined, repeats
-from pipeline.numerics.trace.memory import Lost, Memory, layout_of, root_of
+from pipeline.numerics.trace.error import NEGLIGIBLE, SHARE, Error, Source, Value, combined, repeats
+from pipeline.numerics.trace.memory import Cell, Lost, Memory, layout_of, root_of
+from pipeline.numerics.trace.slices.graph import Node, Window
+from pipeline.numerics.trace.slices.replay import computed
 from pipeline.numerics.trace.widths import fits, is_inexact, narrowed, widened
 
 MOST_CALLS = 100_000  # a reference that loops over single elements would take hours
@@ -52,6 +55,11 @@ class Tracer:
         self.scalars = False  # NumPy can make a scalar of its own from one of ours, and not tell
         # Numbers that came from outside the trace. If they are `suspect`, they may have been made from the inputs.
         self.foreign, self.suspect = xxhash.xxh3_64(), ""
+        self.defers = False  # large results wait until they are read
+        self.deferred = False  # one did
+        self.unread: set[Node] = set()  # if one stays so, code that the trace did not see may have read it too early
+        self.strays = False  # such code made an array
+        self.feeding: set[int] = set()  # the cells that waiting results will read
         self.count = self._numbers = 0
 
     def begin(self) -> None:
@@ -70,14 +78,55 @@ class Tracer:
 
     def read(self, array: Array, *, trusted: bool = False) -> Value:
         """An array that the trace has not seen made is a constant, if it is `trusted` or proves to be one."""
-        if (value := self.memory.read(array)) is not None:
-            return value
+        if not array.size:
+            return Value(array)
+        if cell := self.memory.find((layout := layout_of(array))[0]):
+            self._fill(cell)
+            return cell.read(array, layout)
+        self.strays |= not trusted and array.base is None
         if not is_inexact(array.dtype) or not array.any():
             return Value(array)
         if not trusted:
             self.foreign.update(array.tobytes())
             self.suspect = self.suspect or f"an array is computed outside the trace, before {self.line or 'the end'}"
         return Value(array, Error(unrounded=self.source("a constant", array.size)))
+
+    def peek(self, array: Array, *, trusted: bool = False) -> Value | Window:
+        """Like `read`, but a result that is still to be computed stays so."""
+        cell = self.memory.find(address := layout_of(array)[0]) if self.defers and array.size else None
+        if cell is None or cell.node is None or array.dtype != cell.node.dtype:
+            return self.read(array, trusted=trusted)
+        self.unread.discard(cell.node)
+        strides = tuple(stride // array.itemsize for stride in array.strides)
+        return Window(cell.node, array.shape, strides, (address - cell.start) // array.itemsize)
+
+    def write(self, array: Array, value: Value) -> None:
+        cell = self.memory.find(layout_of(array)[0]) if self.defers and array.size else None
+        if cell:
+            self._fill(cell)
+        if cell and cell.start in self.feeding:  # what waits to read it must do so first
+            for other in self.memory.cells():
+                self._fill(other)
+            self.feeding.clear()
+        self.memory.write(array, value)
+
+    def _fill(self, cell: Cell) -> None:
+        if (node := cell.node) is not None:
+            visible = cell.memory().view(node.dtype).reshape(node.shape)
+            cell.node, value = None, computed(self, node, visible)
+            self.memory.write(visible, value)
+            self.unread.discard(node)
+            self.feeding.add(cell.start)
+
+    @contextmanager
+    def replaying(self) -> Iterator[None]:
+        """The slices have a thread each, and torch must not follow them."""
+        with ExitStack() as stack:
+            if torch := sys.modules.get("torch"):
+                stack.enter_context(torch._C._DisableTorchDispatch())
+                stack.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(1)
+            yield
 
     def number(self, number: Any) -> Value:
         data = np.asarray(number)
@@ -134,7 +183,9 @@ class Tracer:
         if few := repeats(data, dtype.roundoff):  # equal values round alike
             source = source._replace(size=few)
         rounding = self.rounding(dtype, source)
-        if matrix:  # a kernel may have scaled it down first, and so nearer to underflow
+        if rounding.absolute < NEGLIGIBLE:  # the operation that made the value has allowed for that
+            rounding = rounding.sized(rounding.relative, 0.0)
+        elif matrix:  # a kernel may have scaled it down first, and so nearer to underflow
             rounding = rounding.sized(rounding.relative, 16 * rounding.absolute)
         return Value(data, combined(data, [error, rounding], error))
 
@@ -175,7 +226,15 @@ class Call:
         self.operands = [used.get(id(value), value) for value in self.operands]
         return self.terms
 
-    def computed(self, result: Array, parts: Sequence[Error], roundings: float = 2.0, inner: float = 0.0) -> Error:
+    def computed(
+        self,
+        result: Array,
+        parts: Sequence[Error],
+        roundings: float = 2.0,
+        inner: float = 0.0,
+        *,
+        underflows: bool = True,
+    ) -> Error:
         """The error of a result, from that of its terms, `roundings` in float32 and `inner` ones in 16 bits."""
         tracer, coarse = self.tracer, self.coarse
         source = tracer.source(self.name, result.size)
@@ -184,4 +243,6 @@ class Call:
             own = [tracer.rounding(tracer.formats.work, source, roundings)] if roundings else []
             if inner and (narrow := tracer.narrow(coarse)):
                 own.append(tracer.rounding(narrow, source, inner))
+        if not underflows:
+            own = [part.sized(part.relative, 0.0) if part.absolute < NEGLIGIBLE else part for part in own]
         return combined(result, [*parts, *own], Error(unrounded=source, coarse=coarse))

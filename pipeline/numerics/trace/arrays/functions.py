@@ -114,7 +114,8 @@ def _primitive(tracer: Tracer, name: str, function: Any, args: tuple[Any, ...], 
     if function.__module__.startswith("numpy.fft"):
         return run(sums.transform, name, function, *args, axes=_transformed_axes(name, *args, **kwargs))
     if name == "bincount":
-        return run(sums.total, name, function, *args, guides=(0,) if args[1:] or "weights" in kwargs else ())
+        weighted = args[1:] or kwargs.get("weights") is not None
+        return run(sums.total if weighted else moves.discrete, name, function, *args, guides=(0,))
     rule = _RULES.get(name, shaken)
     return run(rule, "round" if rule is steps.step else name, function, *args)
 
@@ -205,7 +206,7 @@ def _search(function: Any, place: int) -> Callable[..., Any]:
         def find(values: Array) -> Any:
             return function(
                 *[
-                    values if at == place else widened(np.asarray(plain(each))) if at < 2 else each
+                    values if at == place else widened(value_of(tracer, each)[0].data) if at < 2 else each
                     for at, each in enumerate(args)
                 ],
                 **kwargs,

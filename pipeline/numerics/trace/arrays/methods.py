@@ -10,7 +10,7 @@ from pipeline.core.dtypes import Array
 from pipeline.numerics.trace import moves, pointwise, steps, sums
 from pipeline.numerics.trace.arrays.watched import HANDLERS, NUMPY, paused, plain, watched
 from pipeline.numerics.trace.error import Value
-from pipeline.numerics.trace.front import assign, perform
+from pipeline.numerics.trace.front import assign, converted, overwritten, perform
 from pipeline.numerics.trace.rules import RULES, Rule
 from pipeline.numerics.trace.secants import shaken
 from pipeline.numerics.trace.tracer import Tracer
@@ -81,8 +81,8 @@ def astype(tracer: Tracer, array: Any, dtype: Any, order: Any = "K", *_: Any, co
         return tracer.leave(plain(array)).astype(dtype)
     if not copy and dtype == array.dtype and order == "K":
         return array
-    data, error = steps.cast(tracer, *value_of(tracer, array), dtype)
-    return NUMPY.shown(tracer, Value(np.asarray(data, order=order), error), dtype)
+    copied = converted(tracer, NUMPY, plain(array), dtype)
+    return copied if order == "K" else call(tracer, moves.move, "layout", np.ndarray.copy, copied, order)
 
 
 def view_or_move(tracer: Tracer, function: Callable[..., Any], array: Any, *args: Any, **kwargs: Any) -> Any:
@@ -122,10 +122,12 @@ def _viewed(array: Any, index: Any) -> Array:
 def _setitem(tracer: Tracer, array: Any, index: Any, source: Any) -> None:
     source = np.ma.getdata(source) if isinstance(source, np.ma.MaskedArray) else source
     if _is_basic(index):
-        assign(tracer, _viewed(array, index), *value_of(tracer, source))
+        target = _viewed(array, index)
+        if not (isinstance(source, np.ndarray) and overwritten(tracer, target, plain(source))):
+            assign(tracer, target, *value_of(tracer, source))
     elif isinstance(index, np.ndarray) and index.dtype.kind == "b" and not np.ndim(source):
         mask = index.reshape(index.shape + (1,) * (array.ndim - index.ndim))
-        filled = astype(tracer, np.asarray(source) if not isinstance(source, np.ndarray) else source, array.dtype)
+        filled = NUMPY.shown(tracer, steps.cast(tracer, *value_of(tracer, source), array.dtype), array.dtype)
         _setitem(
             tracer,
             array,
@@ -141,7 +143,7 @@ def put(tracer: Tracer, array: Any, pick: Callable[[Array], Any], source: Any) -
     target = plain(array)
     places = np.asarray(pick(np.arange(target.size).reshape(target.shape)))
     value = steps.cast(tracer, *value_of(tracer, source), target.dtype)
-    tracer.memory.write(target, moves.scatter(tracer, tracer.read(target), places, value))
+    tracer.write(target, moves.scatter(tracer, tracer.read(target), places, value))
 
 
 def _ufunc(tracer: Tracer, ufunc: Any, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -125,8 +125,9 @@ class Watched(np.ndarray[Any, Any]):
 
 for _make, _names in {
     _handled: "__getitem__ __setitem__ astype reshape ravel flatten copy compress",
-    _as_function: "take repeat choose dot trace round mean var std argmax argmin argsort argpartition put searchsorted",
-    _as_number: "item tolist __float__ __complex__",
+    _as_function: "take repeat choose dot trace round mean var std argmax argmin argsort argpartition put"
+    " searchsorted nonzero",
+    _as_number: "item tolist tobytes __float__ __complex__",
     _unfollowed: "flat ctypes",
 }.items():
     for _name in _names.split():
@@ -168,4 +169,4 @@ def _array_of(argument: Any) -> Array:
     return np.ndarray.view(argument, np.ndarray) if isinstance(argument, np.ndarray) else np.asarray(argument)
 
 
-NUMPY = Library(_holds, _array_of, lambda array: array, _shown, trusted=False)
+NUMPY = Library(_holds, _array_of, lambda array: array, watched, _shown, trusted=False)

@@ -22,6 +22,10 @@ def _times(factor: Any, tensor: Any) -> Any:
     return tensor if factor == 1 else tensor * factor
 
 
+def _finite(x: Tensor) -> Tensor:
+    return x.clamp(torch.finfo(x.dtype).min, torch.finfo(x.dtype).max)
+
+
 @_formula("add")
 def _add(a: Any, b: Any, alpha: Any = 1) -> Any:
     return NotImplemented if alpha == 1 else a + b * alpha
@@ -54,9 +58,12 @@ def _softmax(x: Tensor, dim: int, half_to_float: bool = False) -> Any:
 
 @_formula("_safe_softmax")
 def _safe_softmax(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Any:
-    weights = _softmax(x.to(dtype or x.dtype), dim)
-    hidden = x.isneginf().all(dim, keepdim=True)
-    return weights.masked_fill(hidden, 0) if hidden.any() else weights
+    """A row of -inf gives zeros. Any other has a sum of at least 1."""
+    x = x.to(dtype or x.dtype)
+    if not x.numel():
+        return x.clone()
+    powers = (x - _finite(x.amax(dim, keepdim=True))).exp()
+    return powers / powers.sum(dim, keepdim=True).clamp_min(0.5)
 
 
 @_formula("_log_softmax")
@@ -71,8 +78,7 @@ def _log_softmax(x: Tensor, dim: int, half_to_float: bool = False) -> Any:
 def _logsumexp(x: Tensor, dim: Sequence[int], keepdim: bool = False) -> Any:
     if not x.numel() or not x.is_floating_point():
         return NotImplemented
-    peak = x.amax(dim, keepdim=True)
-    peak = peak.masked_fill(peak.isinf(), 0)
+    peak = _finite(x.amax(dim, keepdim=True))
     total = (x - peak).exp().sum(tuple(dim), keepdim=keepdim).log()
     return total + peak.reshape(total.shape)
 

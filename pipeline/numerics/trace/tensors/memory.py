@@ -12,7 +12,7 @@ from pipeline.core.torch_tensors import DTYPE_OF, TORCH_TYPES
 from pipeline.numerics.trace.arrays.watched import Watched, paused
 from pipeline.numerics.trace.error import Error, Value
 from pipeline.numerics.trace.front import Library, Patches
-from pipeline.numerics.trace.memory import Lost
+from pipeline.numerics.trace.memory import Lost, layout_of
 from pipeline.numerics.trace.tracer import ACTIVE, Tracer
 
 _NUMPY = torch.Tensor.numpy
@@ -50,13 +50,15 @@ def _shown(tracer: Tracer, value: Value, dtype: np.dtype[Any]) -> torch.Tensor:
 def known(tracer: Tracer, tensor: torch.Tensor) -> Array:
     """For a tensor that is about to change. One that the reference had beforehand becomes known, as a constant."""
     array = array_of(tensor)
-    if array.size and tracer.memory.read(array) is None and tensor.untyped_storage().resizable():
+    if array.size and not tracer.memory.find(layout_of(array)[0]) and tensor.untyped_storage().resizable():
         whole = array_of(torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage()))
         tracer.memory.add(whole, None, Error(unrounded=tracer.source("a constant", whole.size)), keep=True)
     return array
 
 
-TORCH = Library(lambda argument: isinstance(argument, torch.Tensor), array_of, tensor_of, _shown, trusted=True)
+TORCH = Library(
+    lambda argument: isinstance(argument, torch.Tensor), array_of, tensor_of, tensor_of, _shown, trusted=True
+)
 
 
 def _replaced(work: Callable[..., Any]) -> Callable[[Any], Any]:

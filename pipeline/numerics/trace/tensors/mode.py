@@ -8,7 +8,7 @@ import torch
 from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from pipeline.numerics.trace.front import assign
+from pipeline.numerics.trace.front import assign, overwritten
 from pipeline.numerics.trace.memory import Lost
 from pipeline.numerics.trace.rules import constant
 from pipeline.numerics.trace.tensors.formulas import FORMULAS
@@ -58,7 +58,7 @@ class _Mode(TorchDispatchMode):
         """From `torch.tensor`, whose memory is its own, or from `torch.from_numpy`."""
         if ACTIVE.get() is self.tracer:
             token = ACTIVE.set(None)
-            self.tracer.read(array_of(tensor), trusted=tensor.untyped_storage().resizable())
+            self.tracer.peek(array_of(tensor), trusted=tensor.untyped_storage().resizable())
             ACTIVE.reset(token)
         return tensor
 
@@ -122,5 +122,7 @@ class _Mode(TorchDispatchMode):
         for target, result in zip(targets, results if len(targets) > 1 else [results], strict=True):
             if outs and target.shape != result.shape:
                 target.resize_(result.shape)
-            assign(self.tracer, known(self.tracer, target), *read(self.tracer, result))
+            array = known(self.tracer, target)
+            if not (isinstance(result, torch.Tensor) and overwritten(self.tracer, array, array_of(result))):
+                assign(self.tracer, array, *read(self.tracer, result))
         return targets[0] if len(targets) == 1 else tuple(targets)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pipeline.numerics.trace import moves, pointwise, steps, sums
 from pipeline.numerics.trace.error import Value
-from pipeline.numerics.trace.front import Key, perform
+from pipeline.numerics.trace.front import Key, converted, perform
 from pipeline.numerics.trace.rules import RULES, Rule, constant
 from pipeline.numerics.trace.secants import shaken
 from pipeline.numerics.trace.tensors.memory import TORCH, array_of, numpy_type, tensor_of
@@ -114,7 +114,7 @@ def read(tracer: Tracer, tensor: Any) -> tuple[Value, np.dtype[Any]]:
 
 def _to_copy(tracer: Tracer, name: str, operation: Any, x: Tensor, *, dtype: Any = None, **layout: Any) -> Any:
     target = numpy_type(dtype or x.dtype)
-    copy = TORCH.shown(tracer, steps.cast(tracer, *read(tracer, x), target), target)
+    copy = converted(tracer, TORCH, array_of(x), target)
     if (wanted := layout.get("memory_format")) not in (None, torch.preserve_format):
         return primitive(tracer, "clone", aten.clone.default, (copy,), {"memory_format": wanted})
     return copy
