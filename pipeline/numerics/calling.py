@@ -34,7 +34,6 @@ class Reference:
 class Returned(NamedTuple):
     array: Array  # on the memory that the reference returned
     undefined: Array | None
-    from_torch: bool
 
 
 def argument(tensor: Tensor, *, widen: bool) -> Array:
@@ -101,7 +100,7 @@ def _returned(name: str, value: Any) -> Returned:
         raise GoldenError(f"the reference returned {type(value).__name__} for {name!r}, not an array of numbers")
     if undefined is not None:
         undefined = np.broadcast_to(np.asarray(undefined, bool), array.shape) if undefined.any() else None
-    return Returned(array, undefined, hasattr(value, "detach"))
+    return Returned(array, undefined)
 
 
 def _as_array(value: Any) -> Array:

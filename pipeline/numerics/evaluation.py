@@ -8,7 +8,7 @@ from importlib import import_module
 
 import numpy as np
 
-from pipeline.core.dtypes import BFLOAT16, DTYPES, FLOAT32, Array, DType, dtype_of, get_dtype
+from pipeline.core.dtypes import DTYPES, FLOAT32, Array, DType, dtype_of, get_dtype
 from pipeline.core.errors import GoldenError, unknown
 from pipeline.core.tensors import Slot, Tensor, flatten
 from pipeline.numerics.arithmetic import Arithmetic, Formats
@@ -20,6 +20,7 @@ from pipeline.numerics.result import Result
 from pipeline.numerics.trace import arrays
 from pipeline.numerics.trace.error import Error, Value
 from pipeline.numerics.trace.memory import Lost
+from pipeline.numerics.trace.slices.deferring import widened_later
 from pipeline.numerics.trace.tracer import ACTIVE, Tracer
 from pipeline.numerics.trace.widths import computable, is_inexact
 
@@ -46,7 +47,7 @@ class Runner:
         self.formats = self._formats(
             quantised=any(1 < dtype.bits <= 8 and dtype.kind != "bool" for dtype in self.declared.values())
         )
-        self.widen_below, self.fused_until = 0, -1
+        self.widen_below = 0
         self.fallback = ""
         self.settled, self.defers = False, True
         if reference.library == "torch":
@@ -61,7 +62,7 @@ class Runner:
         had_torch, tracer = "torch" in sys.modules, Tracer(self.formats, observer)
         try:
             results = self._traced(tracer)
-            if tracer.deferred and (tracer.unread or tracer.strays or tracer.suspect):
+            if tracer.deferred and (tracer.strays or tracer.suspect):
                 self.defers = False
             elif had_torch == ("torch" in sys.modules) and not self._replan(tracer, results):
                 self._clear(tracer)
@@ -81,7 +82,7 @@ class Runner:
     def _replan(self, tracer: Tracer, results: Mapping[str, Result]) -> bool:
         """By the outputs' dtypes, which only a run can tell."""
         before, dtypes = (
-            (self.formats, self.widen_below, self.fused_until),
+            (self.formats, self.widen_below),
             [result.dtype for result in results.values()],
         )
         if (
@@ -90,13 +91,10 @@ class Runner:
             and any(d.kind == "int" or (d.inexact and d.bits <= 8) for d in dtypes)
         ):
             self.formats = self._formats(quantised=True)
-        # bfloat16 cannot tell 127 from 127.5, so a right kernel does not quantise in it even inside an operator.
-        if tracer.quantised_at and self.formats.narrow is BFLOAT16 and not self.arithmetic.precision:
-            self.fused_until = tracer.quantised_at if self.formats.precision == "eager" else -1
         if tracer.wrapped < (widest := max(32 if dtype.inexact else dtype.bits for dtype in dtypes)):
             self.widen_below = widest
             self.declared |= {name: result.dtype for name, result in results.items() if not result.dtype.inexact}
-        return before != (self.formats, self.widen_below, self.fused_until)
+        return before != (self.formats, self.widen_below)
 
     def _clear(self, tracer: Tracer) -> None:
         """Numbers from outside the trace are constants if they stay the same when the inputs change."""
@@ -108,12 +106,15 @@ class Runner:
     def _traced(self, tracer: Tracer, *, shaken: bool = False) -> dict[str, Result]:
         torch = import_module("pipeline.numerics.trace.tensors") if "torch" in sys.modules else None
         tracer.defers = self.defers
-        tracer.widen_below, tracer.fused_until = self.widen_below, self.fused_until
+        tracer.widen_below = self.widen_below
 
         def given(at: int, name: str, tensor: Tensor) -> object:
-            array = argument(tensor, widen=self.reference.widen)
-            array = shake(array, 2.0**-8, [at], whole=True) if shaken else array
-            array = tracer.show(Value(array, self._input_error(tracer, name, tensor)), array.dtype)
+            error, widen = self._input_error(tracer, name, tensor), self.reference.widen
+            array = widened_later(tracer, tensor, error) if widen and not shaken else None
+            if array is None:
+                array = argument(tensor, widen=widen)
+                array = shake(array, 2.0**-8, [at], whole=True) if shaken else array
+                array = tracer.show(Value(array, error), array.dtype)
             return torch.tensor_of(array) if torch and self.reference.library == "torch" else array.view(arrays.Watched)
 
         try:
@@ -141,11 +142,13 @@ class Runner:
         )
         wider = narrow and dtype is not narrow and dtype.bits > 8
         return Error(
-            unrounded=tracer.source(f"the input {name}", tensor.size) if wider else None, coarse=is_narrow or leads
+            unrounded=tracer.source(f"the input {name}", tensor.size) if wider else None,
+            coarse=is_narrow or leads,
+            role="given",
         )
 
     def _result(self, tracer: Tracer, name: str, returned: Returned) -> Result:
-        value, dtype = tracer.read(returned.array, trusted=returned.from_torch), self._dtype(name, returned.array)
+        value, dtype = tracer.last_read(returned.array), self._dtype(name, returned.array)
         value, cast = Value(computable(value.data), value.error), value.error.cast
         if cast and cast.roundoff > dtype.roundoff:
             value = tracer.used(value, value.error.coarse)
@@ -171,7 +174,7 @@ class Runner:
             errors = shaken_errors(self.reference, self.inputs, self.formats, outputs, widen=widen)
         results = {
             name: Result(computable(array), self._dtype(name, own[name].array), errors.get(name, Error()), undefined)
-            for name, (array, undefined, _) in outputs.items()
+            for name, (array, undefined) in outputs.items()
         }
         results = {name: self._with_roundings(replace(each, fallback=self.fallback)) for name, each in results.items()}
         return Evaluation(results, self.fallback)

@@ -72,6 +72,6 @@ def _store_factor(factor: Array) -> Tensor:
             out_of_range.append(bool(((block > 2.0**127) | ((block > 0) & (block < 2.0**-126))).any()))
         return ((block * (1 + 2.0**-22)).astype(np.float32).view(np.uint32) + np.uint32(0xFFFF)) >> np.uint32(16)
 
-    factor = np.asarray(factor, np.float64)
+    factor = np.asarray(factor, np.result_type(factor, np.float32))
     bits = map_elements(rounded_up, factor, np.uint16)
     return Tensor.from_array(finite(factor)) if any(out_of_range) else Tensor.from_bits(bits, BFLOAT16)

@@ -10,9 +10,10 @@ from msgspec import structs
 
 from pipeline.core.dtypes import FLOAT32, FLOAT64, Array, DType
 from pipeline.core.judges import SIGMAS, Bound, Output
+from pipeline.numerics.blocks import map_elements
 from pipeline.numerics.choices.observer import Traced
 from pipeline.numerics.outputs import make_bound, make_output
-from pipeline.numerics.trace.error import Error, Source, Value, expanded, is_array, is_zero, repeats, tamed
+from pipeline.numerics.trace.error import Error, Source, Value, is_array, is_zero, repeats, tamed
 
 NEARLY_EVEN = 1.3  # a relative variance that varies by no more than this factor is stored as one number
 
@@ -33,7 +34,7 @@ class Result:
         return np.asarray(np.sqrt(Value(self.values, self.error).full_variance()))
 
     def traced(self) -> Traced:
-        reach = None if self.error.exact else np.asarray(Value(self.values, self.error).reach())
+        reach = None if self.error.exact else lambda: np.asarray(Value(self.values, self.error).reach())
         return Traced(self.values, reach, self.dtype, self.undefined)
 
     def output(self, **details: Any) -> Output:
@@ -48,28 +49,28 @@ class Result:
             relative = relative.max()
         if is_array(relative) or np.size(absolute) == self.values.size:
             relative, absolute = 0.0, Value(self.values, self.error).variance()
-        factors = []
-        if not is_zero(absolute):
-            factors = [
-                self._limits(
-                    expanded(tamed(absolute), (1,) * (self.values.ndim - np.ndim(absolute)) + np.shape(absolute))
-                )
-            ]
+        shape = (1,) * (self.values.ndim - np.ndim(absolute)) + np.shape(absolute)
+        factors = [] if is_zero(absolute) else [self._limits(np.reshape(absolute, shape))]
         bound = make_bound(*factors, relative=SIGMAS * np.sqrt(tamed(relative)) + self._extra())
         if self.fallback or self._extra():
             return structs.replace(bound, origin="" if self.fallback else self._origin(), fallback=self.fallback)
-        return structs.replace(bound, traced=True, draws=self._draws(), roundoff=self.roundoff, origin=self._origin())
+        # A rounded constant is off alike everywhere, and its product may be too.
+        roundoff = self.roundoff * (1.5 if any(source.size < 0 for source in self.error.sources) else 1)
+        return structs.replace(bound, traced=True, draws=self._draws(), roundoff=roundoff, origin=self._origin())
 
     def _extra(self) -> float:
         narrow = self.dtype.roundoff > FLOAT32.roundoff and self.error.unrounded is not None
         return self.roundings * min(self.dtype.roundoff, 2.0**-8) if narrow else 0.0
 
     def _limits(self, variance: Array) -> Array:
-        limits = np.asarray(np.sqrt(variance))
-        limits *= SIGMAS
-        if self.dtype.real is not FLOAT64 and not 2.0**-126 <= limits.min() <= limits.max() <= 2.0**126:
-            limits = np.where(limits > 0, np.clip(limits, 2.0**-126, 2.0**126), 0.0)  # the range of a stored factor
-        return limits
+        def limits(block: Array) -> Array:
+            reach = SIGMAS * np.sqrt(tamed(block))
+            if wide or 2.0**-126 <= reach.min() <= reach.max() <= 2.0**126:
+                return np.asarray(reach)
+            return np.where(reach > 0, np.clip(reach, 2.0**-126, 2.0**126), 0.0)  # the range of a stored factor
+
+        wide = self.dtype.real is FLOAT64
+        return map_elements(limits, variance, np.float64 if wide else np.float32)
 
     def _draws(self) -> float:
         """How many independent errors the whole output has, in effect. Equal values have equal errors."""

@@ -17,8 +17,8 @@ SAMPLED = 24  # elements from which the shares of an error's sources are estimat
 
 Variance = Any  # a float, or an array that broadcasts to the values
 # Values whose errors are bound up with those of the values that they will meet: a maximum, the distance below one, a
-# sum, and a sum of terms that are not negative.
-Role = Literal["peak", "gap", "sum", "mass"]
+# sum, what no error can make negative, what tends to 1, and an input.
+Role = Literal["peak", "gap", "sum", "mass", "saturated", "given"]
 
 
 class Source(NamedTuple):
@@ -60,6 +60,7 @@ class Error:
 
 
 EXACT = Error()
+BLANK = Error()  # of memory that nothing has been seen to write
 
 
 class Value(NamedTuple):
@@ -173,7 +174,7 @@ def repeats(data: Array, roundoff: float = 0.0) -> int:
     if data.size <= 8:
         return 0
     few = [each for each in np.abs(sample(data)).tolist() if 0 < each < np.inf]
-    if len(few) > 3 and max(few) <= min(few) * (1 + 8 * roundoff):
+    if len(few) > 3 and max(few) <= min(few) * (1 + 4 * roundoff):
         return 1
     return distinct if (distinct := len(set(few))) <= len(few) // 4 else 0
 

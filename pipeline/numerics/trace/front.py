@@ -28,7 +28,6 @@ class Library(NamedTuple):
     own: Callable[[Array], Any]  # the other way
     given: Callable[[Array], Any]  # the same, for the reference
     shown: Callable[[Tracer, Value, np.dtype[Any]], Any]  # a new result, for the reference
-    trusted: bool  # an array that the trace did not see made cannot have come from the inputs
 
 
 def perform(
@@ -49,63 +48,70 @@ def perform(
 
     Every array among the arguments is an operand, and so is a Python number at one of the keys `numbers`.
     """
-    operands: list[Operand] = []
-    arrays: list[Array] = []
-    steering: set[int] = set()
-    read: dict[int, Operand] = {}
-
-    def template(argument: Any, key: Key) -> Callable[[Sequence[Array]], Any]:
-        place = len(operands)
-        if library.holds(argument):
-            arrays.append(array := library.array_of(argument))
-            if id(argument) not in read or key in guides:
-                read[id(argument)] = tracer.peek(array, trusted=library.trusted)
-            operands.append(read[id(argument)] if key not in guides else read.pop(id(argument)))
-            steering.update([place] * (key in guides))
-            return lambda arrays: library.own(arrays[place])
-        if key in numbers and isinstance(argument, NUMBERS):
-            operands.append(number := tracer.number(argument))
-            arrays.append(number.data)
-            return lambda arrays: arrays[place].item()
-        if type(argument) in (list, tuple) and not all(isinstance(each, int) for each in argument):
-            members = [template(each, key) for each in argument]
-            return lambda arrays: type(argument)(member(arrays) for member in members)
-        return lambda _: argument
-
-    positional = [template(argument, place) for place, argument in enumerate(args)]
-    named = {key: template(argument, key) for key, argument in kwargs.items()}
-    forms: list[Any] = []
+    given = _Operands(tracer, library, guides, numbers)
+    positional = [given.template(argument, place) for place, argument in enumerate(args)]
+    named = {key: given.template(argument, key) for key, argument in kwargs.items()}
+    form: list[Any] = []  # the type of what the function returns, and its members that are no arrays
 
     def run(arrays: Sequence[Array]) -> list[Array]:
         result = function(*(each(arrays) for each in positional), **{key: each(arrays) for key, each in named.items()})
         members = result if isinstance(result, list | tuple) else [result]
-        if not forms:  # of the first run; it keeps no array alive
-            forms.extend([type(result), [_RESULT if _is_result(library, each) else each for each in members]])
+        form[:] = form or [type(result), [_RESULT if _is_result(library, each) else each for each in members]]
         return [library.array_of(each) for each in members if _is_result(library, each)]
 
-    call = Call(tracer, name, [], run, frozenset(steering), options)
-    if tracer.defers and is_large(operands):
-        if (later := deferred(rule, call, operands, partial(_like, dtype))) is not None:
-            _feed(tracer, arrays)
+    call = Call(tracer, name, [], run, frozenset(given.steering), options)
+    if tracer.defers and is_large(given.operands):
+        later = deferred(rule, call, given.operands, partial(_like, dtype))
+        if later is not None:
+            _feed(tracer, given.arrays)
             return library.given(later)
-        forms.clear()
-    filled = {
-        id(each): tracer.read(array) for each, array in zip(operands, arrays, strict=True) if isinstance(each, Window)
-    }
-    call.operands = [filled.get(id(each), each) for each in operands]  # type: ignore[misc]
-    results = iter(apply(rule, call))
-
-    def show(value: Value, chosen: np.dtype[Any] | None) -> Any:
-        return library.shown(tracer, value, _like(dtype, value.data.dtype) if chosen is None else chosen)
-
-    kind, members = forms
-    members = [show(*next(results)) if each is _RESULT else each for each in members]
+    call.operands = given.values()
+    shown = (
+        library.shown(tracer, value, _like(dtype, value.data.dtype) if chosen is None else chosen)
+        for value, chosen in apply(rule, call)
+    )
+    kind, members = form[0], [next(shown) if each is _RESULT else each for each in form[1]]
     if not issubclass(kind, list | tuple):
         return members[0]
     return kind(*members) if hasattr(kind, "_fields") else kind(members)
 
 
 _RESULT = object()
+
+
+class _Operands:
+    """Collects the operands of one call."""
+
+    def __init__(self, tracer: Tracer, library: Library, guides: Collection[Key], numbers: Collection[Key]) -> None:
+        self._tracer, self._library, self._guides, self._numbers = tracer, library, guides, numbers
+        self.operands: list[Operand] = []
+        self.arrays: list[Array] = []  # as the reference sees them
+        self.steering: set[int] = set()
+        self._terms: dict[int, Operand] = {}  # an array that is given twice is one term
+
+    def template(self, argument: Any, key: Key) -> Callable[[Sequence[Array]], Any]:
+        """Makes the argument again, from arrays in place of the operands."""
+        place, library = len(self.operands), self._library
+        if library.holds(argument):
+            self.arrays.append(array := library.array_of(argument))
+            operand = self._tracer.peek(array)
+            self.operands.append(operand if key in self._guides else self._terms.setdefault(id(argument), operand))
+            self.steering.update([place] * (key in self._guides))
+            return lambda arrays: library.own(arrays[place])
+        if key in self._numbers and isinstance(argument, NUMBERS):
+            self.operands.append(number := self._tracer.number(argument))
+            self.arrays.append(number.data)
+            return lambda arrays: arrays[place].item()
+        if (kind := type(argument)) in (list, tuple) and not all(isinstance(each, int) for each in argument):
+            members = [self.template(each, key) for each in argument]
+            return lambda arrays: kind(member(arrays) for member in members)
+        return lambda _: argument
+
+    def values(self) -> list[Value]:
+        """With those that were waiting computed."""
+        pairs = zip(self.operands, self.arrays, strict=True)
+        values = {id(each): self._tracer.read(array) if isinstance(each, Window) else each for each, array in pairs}
+        return [values[id(each)] for each in self.operands]
 
 
 def _is_result(library: Library, result: Any) -> bool:
@@ -124,12 +130,11 @@ def _like(dtype: np.dtype[Any] | None, wide: np.dtype[Any]) -> np.dtype[Any]:
 def _feed(tracer: Tracer, arrays: list[Array]) -> None:
     cells = [tracer.memory.find(layout_of(array)[0]) for array in arrays]
     tracer.feeding.update(cell.start for cell in cells if cell and cell.node is None)
-    arrays.clear()
 
 
 def converted(tracer: Tracer, library: Library, array: Array, dtype: np.dtype[Any]) -> Any:
     """A copy in another dtype."""
-    operand, before = tracer.peek(array, trusted=library.trusted), array.dtype
+    operand, before = tracer.peek(array), array.dtype
     if tracer.defers and dtype.itemsize > 1 and is_large([operand]):
         form = broadcast([array.shape])
         later = defer(tracer, lambda own, values: cast(own, values[0], before, dtype), [operand], form, dtype)
@@ -148,7 +153,6 @@ def overwritten(tracer: Tracer, target: Array, source: Array) -> bool:
     if not (cells[0] and cells[1] and all(cell and cell.node and cell.node.shape == target.shape for cell in cells)):
         return False
     if target.flags.c_contiguous:
-        tracer.unread.discard(cells[0].node)
         cells[0].node = cells[1].node
     return target.flags.c_contiguous
 

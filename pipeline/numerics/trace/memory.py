@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.core.dtypes import Array
 from pipeline.numerics.trace.error import Error, Value, expanded, is_array, is_zero, merged
-from pipeline.numerics.trace.widths import narrowed, widened
+from pipeline.numerics.trace.widths import WIDE, narrowed, widened
 
 Layout = tuple[int, tuple[int, ...], tuple[int, ...], np.dtype[Any]]  # address, shape, strides, dtype
 
@@ -195,7 +195,9 @@ class Memory:
         if (visible := narrowed(value.data, array.dtype)) is not array:
             array[...] = visible
         cell.layout, cell.error, cell.written = layout, value.error, 0
-        cell.wide = None if visible is value.data or array.dtype.kind in "biu" else widened(value.data)
+        cell.wide = (
+            None if visible is value.data or array.dtype.kind in "biu" or array.dtype in WIDE else widened(value.data)
+        )
         cell.flat_wide = cell.flat_variance = cell.flat_error = None
 
     def clear(self) -> None:

@@ -10,6 +10,7 @@ from pipeline.numerics.trace.error import (
     NEGLIGIBLE,
     SHARE,
     Error,
+    Source,
     Value,
     Variance,
     combined,
@@ -59,9 +60,15 @@ def add(call: Call, results: list[Array]) -> list[Error]:
     given, other = (a, b) if a.error.exact else (b, a)
     if narrow and given.error.exact and not other.error.exact and min(given.data.size, other.data.size) > 1:
         # A kernel may group the terms otherwise, and so round a sum that holds this one.
-        rounding = call.tracer.rounding(narrow, call.tracer.source(call.name, given.data.size))
+        rounding = call.tracer.rounding(narrow, call.tracer.source(call.name, result.size))
         parts.append(Error(0.0, tamed(rounding.relative * squared(given.data), given.data), rounding.sources))
-    return [call.computed(result, parts, underflows=False)]
+    error = call.computed(result, parts, underflows=False)
+    positive = call.name == "add" and all(v.error.role == "mass" or _is_positive_constant(v) for v in (a, b))
+    return [replace(error, role="mass") if positive else error]
+
+
+def _is_positive_constant(value: Value) -> bool:
+    return value.data.size == 1 and value.data.dtype.kind != "c" and value.data.item() >= 0
 
 
 def _below_peak(call: Call, result: Array, parts: list[Error]) -> Error:
@@ -140,6 +147,8 @@ def multiply(call: Call, results: list[Array]) -> list[Error]:
     if error := _unrounded(call, result):
         return [error]
     parts = [_scaled(a, b.data, result)] * 4 if a is b else [_scaled(a, b.data, result), _scaled(b, a.data, result)]
+    if a.error.role == b.error.role == "saturated":
+        return [_saturating(call, result, parts, 2, 1)]
     if is_array(a.error.absolute) and is_array(b.error.absolute):  # what is left where both are near zero
         parts.append(Error(0.0, SIGMAS**2 / 4 * a.error.absolute * b.error.absolute, a.error.sources))
     return [_keeping_role(call, call.computed(result, parts, roundings=2 + 2 * (result.dtype.kind == "c")))]
@@ -154,7 +163,10 @@ def divide(call: Call, results: list[Array]) -> list[Error]:
     if b.error.role != "mass" and _most(relative) > LINEAR:  # it has no limit where the divisor may be zero
         relative = tamed(relative / np.maximum(1 - SIGMAS * np.sqrt(relative), 0.0) ** 2)
     parts = [_scaled(a, b.data, result, divide=True), Error(relative, 0.0, b.error.sources)]
-    # A kernel may multiply by the reciprocal.
+    # A kernel may multiply by the reciprocal, which for a constant is off alike everywhere.
+    if (narrow := call.tracer.narrow(call.coarse)) and b.data.size == 1 < result.size:
+        parts.append(call.tracer.rounding(narrow, Source("a constant", call.tracer.line, -1)))
+        return [_keeping_role(call, call.computed(result, parts, roundings=4))]
     return [_keeping_role(call, call.computed(result, parts, roundings=4 + 8 * (result.dtype.kind == "c"), inner=1))]
 
 
@@ -190,7 +202,9 @@ def power(call: Call, results: list[Array]) -> list[Error]:
     else:
         parts = across(call, result)
     if exponent == 2:
-        return [call.computed(result, parts)]
+        return [
+            _saturating(call, result, parts, 2, 1) if base.error.role == "saturated" else call.computed(result, parts)
+        ]
     if rest or (call.name == "pow" and exponent is not None and exponent * 2 % 1):
         parts.append(_through_exp(call, np.log(np.abs(result))))
     return [call.computed(result, parts, FUNCTION, inner=1 + (abs(exponent or 0) > 3))]
@@ -219,7 +233,8 @@ def exp(call: Call, results: list[Array]) -> list[Error]:
         parts = [Error(0.0, tamed(squared(change)), x.error.sources)]
     else:
         parts = across(call, result)
-    return [call.computed(result, [*parts, _through_exp(call, x.data)], FUNCTION, inner=1)]
+    error = call.computed(result, [*parts, _through_exp(call, x.data)], FUNCTION, inner=1)
+    return [replace(error, role="mass") if result.dtype.kind == "f" else error]
 
 
 def function(call: Call, results: list[Array]) -> list[Error]:
@@ -238,25 +253,31 @@ def _beside_one(call: Call, size: Variance, roundings: float) -> Error:
 def near_identity(call: Call, results: list[Array]) -> list[Error]:
     """Kernels get tanh, expm1, log1p and the like by adding or subtracting 1, unless all their data is tiny."""
     call.round_terms()
-    result, tracer = results[0], call.tracer
+    result = results[0]
     largest = np.fmax.reduce(np.abs(result), axis=None, initial=0.0)
     parts = [*across(call, result), _beside_one(call, min(1.0, largest * 2.0**12) ** 2, 4)]
-    narrow = tracer.narrow(call.coarse)
-    if call.name not in ("tanh", "erf") or narrow is None or result.dtype.kind == "c":
-        return [call.computed(result, parts, FUNCTION, inner=1)]
-    # Rounding cannot move a saturated value further than to 1, which matters to the 1 + tanh(x) of a GELU.
-    size = np.abs(result)
-    own = np.minimum(2 * SHARE * squared(narrow.roundoff * size), squared(1 - size))
-    parts.append(
-        Error(0.0, own + tracer.rounding(narrow, source := tracer.source(call.name, size.size)).absolute, {source: 1.0})
-    )
-    return [replace(call.computed(result, parts, FUNCTION), unrounded=None)]
+    if call.name in ("tanh", "erf"):
+        return [_saturating(call, result, parts, FUNCTION, 2)]
+    return [call.computed(result, parts, FUNCTION, inner=1)]
+
+
+def _saturating(call: Call, result: Array, parts: list[Error], roundings: float, inner: float) -> Error:
+    """Rounding cannot move a value further than to 1, which matters to 1 + tanh(x) and to 1 - tanh(x)**2."""
+    narrow = call.tracer.narrow(call.coarse)
+    if narrow is None or result.dtype.kind == "c":
+        return call.computed(result, parts, roundings)
+    rounding, size = call.tracer.rounding(narrow, call.tracer.source(call.name, result.size), inner), np.abs(result)
+    own = np.fmin(rounding.relative * squared(size), squared(1 - size)) + rounding.absolute
+    if few := repeats(result, narrow.roundoff):
+        rounding = Error(sources={next(iter(rounding.sources))._replace(size=few): 1.0})
+    error = call.computed(result, [*parts, Error(0.0, own, rounding.sources)], roundings)
+    return replace(error, unrounded=None, role="saturated")
 
 
 def sigmoid(call: Call, results: list[Array]) -> list[Error]:
     (x,), result = call.round_terms(), results[0]
     parts = [*across(call, result), _through_exp(call, np.minimum(x.data.real, 0))]
-    return [call.computed(result, parts, FUNCTION, inner=2)]
+    return [_saturating(call, result, parts, FUNCTION, 3)]
 
 
 def special(call: Call, results: list[Array]) -> list[Error]:

@@ -1,5 +1,6 @@
 """Which rule each operation has. The names are torch's; `arrays` translates NumPy's."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -9,14 +10,14 @@ from pipeline.numerics.trace import moves, pointwise, steps, sums
 from pipeline.numerics.trace.error import Error, Value
 from pipeline.numerics.trace.secants import shaken
 from pipeline.numerics.trace.tracer import Call
-from pipeline.numerics.trace.widths import WIDE, widened
+from pipeline.numerics.trace.widths import WIDE, is_inexact, widened
 
 # A rule gives each result its error. One that offers a choice to the observer may replace a result in the list.
 Rule = Callable[[Call, list[Array]], list[Error]]
 
 
-def constant(call: Call, results: list[Array]) -> list[Error]:
-    """The result depends on no operand's error: a shape, a random number, a count."""
+def drawn(call: Call, results: list[Array]) -> list[Error]:
+    """Random numbers, which a kernel must reproduce or an operator's own check must judge."""
     return [Error(unrounded=call.tracer.source("a constant", result.size)) for result in results]
 
 
@@ -47,16 +48,21 @@ _MAY_WRAP = (pointwise.add, pointwise.multiply, pointwise.power, sums.total, sum
 
 def apply(rule: Rule, call: Call) -> list[tuple[Value, np.dtype[np.generic] | None]]:
     """Each result, and its dtype if the library chose that for integer operands."""
-    terms = [value for value in call.terms if value.data.ndim] or call.terms
-    if rule is not constant and not (
-        rule is moves.move and all(v.error.exact and v.data.dtype == terms[0].data.dtype for v in terms)
+    terms = call.terms
+    # Exact values move fastest in their own dtype.
+    natively = rule is moves.move and not call.options.get("fills")
+    if rule is not drawn and not (
+        natively and all(v.error.exact and v.data.dtype == terms[0].data.dtype for v in terms)
     ):
         _convert(call, widened)
-    results = call.run([value.data for value in call.operands])
-    dtypes = [None if result.dtype in WIDE else result.dtype for result in results]
+    results = _whole_product(call) if rule is sums.contract else []
+    results = results or call.run([value.data for value in call.operands])
+    dtypes = [
+        None if result.dtype in WIDE or (natively and is_inexact(result.dtype)) else result.dtype for result in results
+    ]
     if not results:
         return []
-    if rule not in (constant, moves.move) and results[0].dtype.kind in "fc" and dtypes[0] is not None:
+    if rule not in (drawn, moves.move) and results[0].dtype.kind in "fc" and dtypes[0] is not None:
         _convert(call, lambda data: data.astype(np.result_type(data, np.float64)))
         results = [widened(result) for result in call.run([value.data for value in call.operands])]
     elif rule in _MAY_WRAP and results[0].dtype.kind in "iu" and results[0].itemsize < 8:
@@ -64,7 +70,7 @@ def apply(rule: Rule, call: Call) -> list[tuple[Value, np.dtype[np.generic] | No
         dtypes[0] = results[0].dtype
     if rule is shaken and not any(result.dtype.kind in "fc" for result in results):
         rule = moves.discrete
-    if call.tracer.ceiling and rule.__module__ != moves.__name__ and rule is not constant:
+    if call.tracer.ceiling and rule.__module__ != moves.__name__:
         terms = call.terms[0].data.size / max(results[0].size, 1) if call.options.get("mean") else 1
         results = [call.tracer.ceiling.cut(result, terms) for result in results]
     errors = rule(call, results)
@@ -75,6 +81,17 @@ def _convert(call: Call, convert: Callable[[Array], Array]) -> None:
     terms = {id(value): value for value in call.terms}
     converted = {key: Value(convert(value.data), value.error) for key, value in terms.items()}
     call.operands = [converted.get(id(value), value) for value in call.operands]
+
+
+def _whole_product(call: Call) -> list[Array]:
+    """Of integers, through float64 where that is exact: the libraries' own loops are a hundred times slower."""
+    arrays = [value.data for value in call.terms]
+    if not all(array.dtype.kind in "iu" and array.size > 4096 for array in arrays):
+        return []
+    if math.prod(max(-float(a.min()), float(a.max())) for a in arrays) * min(a.size for a in arrays) >= 2**53:
+        return []
+    (result,) = call.on([array.astype(np.float64) for array in arrays])
+    return [result.astype(np.int64).astype(np.result_type(*arrays))]
 
 
 def _unwrapped(call: Call, result: Array) -> Array:

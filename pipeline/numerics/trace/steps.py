@@ -35,7 +35,6 @@ def step(call: Call, results: list[Array]) -> list[Error]:
     terms, result = call.round_terms(), results[0]
     if call.name in ("round", "floor", "ceil", "trunc") and not terms[0].error.exact:
         call.tracer.stepped = True
-        call.tracer.quantised_at = call.tracer.count if call.name == "round" else call.tracer.quantised_at
     source = call.tracer.source(call.name, result.size)
     state = Error(unrounded=source if result.dtype.kind != "b" else None, coarse=call.coarse)
     if call.name == "floor_divide" and result.dtype.kind == "f":  # of a quotient, which is rounded
@@ -77,10 +76,10 @@ def cast(tracer: Tracer, value: Value, before: np.dtype[Any], dtype: np.dtype[An
         return _quantised(tracer, Value(data, error), dtype)
     narrows = target.real.roundoff > (dtype_of(before).real.roundoff if is_inexact(before) else 0)
     coarse = error.coarse or (narrows and target.real.bits == 16)
-    if narrows and error.exact and (target.real.bits == 16 or error.unrounded is None):
+    if narrows and error.exact and error.role == "given" and is_inexact(before):  # every kernel gets the same value
         data = narrowed(data, dtype)
         unrounded = tracer.source("cast", data.size) if target.real.bits > 16 and tracer.formats.narrow else None
-        return Value(data, Error(unrounded=unrounded, coarse=coarse))
+        return Value(data, Error(unrounded=unrounded, coarse=coarse, role="given"))
     data = data.astype(np.complex128 if target.part else np.float64)
     if narrows and target.real.roundoff > (error.cast or tracer.formats.work).roundoff:
         error = replace(error, unrounded=tracer.source("cast", data.size), cast=target.real, coarse=coarse)
@@ -92,8 +91,6 @@ def _quantised(tracer: Tracer, value: Value, dtype: np.dtype[Any]) -> Value:
         return widened(narrowed(np.asarray(data), dtype))
 
     tracer.stepped |= is_inexact(dtype) or not value.error.exact
-    if is_inexact(dtype) and not value.error.exact:
-        tracer.quantised_at = tracer.count
     result, coarse = convert(value.data), value.error.coarse
     if not is_inexact(dtype) and np.array_equal(result, value.data):  # whole numbers already, as after `round`
         return Value(result, value.error.sized(0.0, value.variance()))

@@ -32,7 +32,7 @@ from pipeline.numerics.trace.tracer import Call
 
 LONGEST_RUN = 2**17  # terms; a kernel splits a longer sum into tiles, which is more accurate
 TILE = 4096
-FEW_TAPS = 9  # of a convolution that a kernel may do as so many multiplications and additions
+FEW_TAPS = 9  # of a convolution, or factors of a product, that a kernel may take one operation at a time
 LONGEST_DFT = 4096  # points of an axis that a kernel may transform by one matrix
 # Roundoffs of the sum that each addition may lose, always to the same side.
 TRUNCATING = 1 / 8  # in a matrix unit
@@ -129,7 +129,7 @@ def product(call: Call, results: list[Array]) -> list[Error]:
         ]
     if result.dtype.kind in "fc":
         parts += _accumulation(call, result, count, 1.0 * bool(repeats(value.data)))
-    return [call.computed(result, parts)]
+    return [call.computed(result, parts, inner=min(count, FEW_TAPS) - 1)]
 
 
 def contract(call: Call, results: list[Array]) -> list[Error]:
@@ -164,7 +164,11 @@ def contract(call: Call, results: list[Array]) -> list[Error]:
         others = [*squares[:place], *squares[place + 1 :]]
         variance = tamed(np.asarray(plus(error.relative * squares[place], error.absolute)), data)
         apart = call.on([*others[:place], variance, *others[place:]])[0].real
-        parts.append(Error(0.0, apart, error.sources))
+        sources = error.sources
+        if not simple[place] and _is_peaked(variance):  # a row of the result then has one error, that of its main term
+            rows = result.size // (result.shape or (1,))[-1]
+            sources = {call.tracer.again(each, min(each.size, rows)): share for each, share in sources.items()}
+        parts.append(Error(0.0, apart, sources))
     for value in terms:
         if not value.error.exact:
             parts.append(Error(_common(call, value) * _usual_relative(value), 0.0, value.error.sources))
@@ -173,6 +177,11 @@ def contract(call: Call, results: list[Array]) -> list[Error]:
     if narrow and own and all(value.error.exact for value in terms):
         error = replace(error, prescaled=1 + 1.5 * SHARE * narrow.roundoff**2 / sum(each.relative for each in own))
     return [error]
+
+
+def _is_peaked(variance: Array) -> bool:
+    few = sample(variance)
+    return bool(few.max() > 0.9 * few.sum())
 
 
 def _usual_relative(value: Value) -> float:

@@ -18,11 +18,11 @@ from pipeline.core.dtypes import FLOAT16, Array, DType
 from pipeline.numerics.arithmetic import Formats
 from pipeline.numerics.choices.observer import Observer
 from pipeline.numerics.probing import CEILING
-from pipeline.numerics.trace.error import NEGLIGIBLE, SHARE, Error, Source, Value, combined, repeats
+from pipeline.numerics.trace.error import BLANK, NEGLIGIBLE, SHARE, Error, Source, Value, combined, repeats, sample
 from pipeline.numerics.trace.memory import Cell, Lost, Memory, layout_of, root_of
-from pipeline.numerics.trace.slices.graph import Node, Window
-from pipeline.numerics.trace.slices.replay import computed
-from pipeline.numerics.trace.widths import fits, is_inexact, narrowed, widened
+from pipeline.numerics.trace.slices.graph import Window
+from pipeline.numerics.trace.slices.replay import computed, viewed
+from pipeline.numerics.trace.widths import WIDE, fits, is_inexact, narrowed, widened
 
 MOST_CALLS = 100_000  # a reference that loops over single elements would take hours
 MOST_NUMBERS = 16  # exact values that may leave as Python numbers: an eps or a scale, but not the terms of a sum
@@ -49,23 +49,20 @@ class Tracer:
         self.widen_below = 0  # bits: narrower integer arithmetic that would wrap is done in int64
         self.wrapped = 64  # the bits of the narrowest that did wrap
         self.stepped = False  # a computed value was cut to an integer or to an 8-bit float
-        self.quantised_at = 0  # the last call that rounded one to the nearest
-        self.fused_until = -1  # the last call that works in float32 in spite of the precision
         self.ceiling = CEILING.get()
         self.scalars = False  # NumPy can make a scalar of its own from one of ours, and not tell
         # Numbers that came from outside the trace. If they are `suspect`, they may have been made from the inputs.
         self.foreign, self.suspect = xxhash.xxh3_64(), ""
         self.defers = False  # large results wait until they are read
         self.deferred = False  # one did
-        self.unread: set[Node] = set()  # if one stays so, code that the trace did not see may have read it too early
-        self.strays = False  # such code made an array
+        self.strays = False  # code that the trace did not see made something, and may have read one too early
         self.feeding: set[int] = set()  # the cells that waiting results will read
-        self.count = self._numbers = 0
+        self._count = self._numbers = 0
 
     def begin(self) -> None:
         """At each call that the reference makes."""
-        self.count += 1
-        if self.count > MOST_CALLS:
+        self._count += 1
+        if self._count > MOST_CALLS:
             raise Lost(f"it makes more than {MOST_CALLS:,} calls")
         frame: Any = sys._getframe(2)
         while frame and is_library(frame.f_code.co_filename):
@@ -76,14 +73,36 @@ class Tracer:
         self.calls[source := Source(name, self.line, size)] += 1
         return source
 
+    def again(self, source: Source, size: int) -> Source:
+        """The same source, with fewer independent errors."""
+        if size != source.size:
+            self.calls[source := source._replace(size=size)] += 1
+        return source
+
     def read(self, array: Array, *, trusted: bool = False) -> Value:
         """An array that the trace has not seen made is a constant, if it is `trusted` or proves to be one."""
+        if isinstance(found := self.peek(array, trusted=trusted), Value):
+            return found
+        cell = self.memory.find((layout := layout_of(array))[0])
+        assert cell
+        self._fill(cell)
+        return cell.read(array, layout)
+
+    def peek(self, array: Array, *, trusted: bool = False) -> Value | Window:
+        """Like `read`, but a result that is still to be computed stays so."""
         if not array.size:
             return Value(array)
-        if cell := self.memory.find((layout := layout_of(array))[0]):
+        if (cell := self.memory.find((layout := layout_of(array))[0])) is None or cell.error is BLANK:
+            return self._foreign(array, trusted)
+        if (node := cell.node) is None or array.dtype != node.dtype:
             self._fill(cell)
             return cell.read(array, layout)
-        self.strays |= not trusted and array.base is None
+        strides = tuple(stride // array.itemsize for stride in array.strides)
+        window = Window(node, array.shape, strides, (layout[0] - cell.start) // array.itemsize)
+        return window if node.depth else Value(window.of(node.value.data, []), node.value.error)
+
+    def _foreign(self, array: Array, trusted: bool) -> Value:
+        self.strays |= not trusted and not isinstance(array.base, np.ndarray)
         if not is_inexact(array.dtype) or not array.any():
             return Value(array)
         if not trusted:
@@ -91,14 +110,10 @@ class Tracer:
             self.suspect = self.suspect or f"an array is computed outside the trace, before {self.line or 'the end'}"
         return Value(array, Error(unrounded=self.source("a constant", array.size)))
 
-    def peek(self, array: Array, *, trusted: bool = False) -> Value | Window:
-        """Like `read`, but a result that is still to be computed stays so."""
-        cell = self.memory.find(address := layout_of(array)[0]) if self.defers and array.size else None
-        if cell is None or cell.node is None or array.dtype != cell.node.dtype:
-            return self.read(array, trusted=trusted)
-        self.unread.discard(cell.node)
-        strides = tuple(stride // array.itemsize for stride in array.strides)
-        return Window(cell.node, array.shape, strides, (address - cell.start) // array.itemsize)
+    def last_read(self, array: Array) -> Value:
+        """Once the reference has returned, and will not look at its memory again."""
+        found = self.peek(array)
+        return viewed(found, computed(self, found.node), []) if isinstance(found, Window) else found
 
     def write(self, array: Array, value: Value) -> None:
         cell = self.memory.find(layout_of(array)[0]) if self.defers and array.size else None
@@ -115,7 +130,6 @@ class Tracer:
             visible = cell.memory().view(node.dtype).reshape(node.shape)
             cell.node, value = None, computed(self, node, visible)
             self.memory.write(visible, value)
-            self.unread.discard(node)
             self.feeding.add(cell.start)
 
     @contextmanager
@@ -133,11 +147,12 @@ class Tracer:
         if data.dtype.kind == "b":
             return Value(data)
         self.foreign.update(data.tobytes())
+        self.strays |= number != number
         return Value(data, Error(unrounded=Source("a constant", self.line, -1)))
 
     def leave(self, array: Array) -> Array:
         """The values of an array that the reference turns into Python numbers."""
-        value = self.read(array, trusted=True)
+        value = self.read(array)
         if is_inexact(array.dtype):
             self._numbers += array.size
             if not value.error.exact or self._numbers > MOST_NUMBERS:
@@ -147,7 +162,7 @@ class Tracer:
     def show(self, value: Value, dtype: np.dtype[Any]) -> Array:
         """A new array of `dtype` for the reference, that stands for the value."""
         visible = narrowed(value.data, dtype)
-        wide = None if visible is value.data or not is_inexact(dtype) else widened(value.data)
+        wide = None if visible is value.data or dtype in WIDE or not is_inexact(dtype) else widened(value.data)
         dense = root_of(visible).nbytes == visible.nbytes and min(visible.strides, default=1) > 0
         if not (dense and visible.flags.writeable) or self.memory.find(layout_of(visible)[0]):
             visible = visible.copy("K")
@@ -162,7 +177,7 @@ class Tracer:
 
     def narrow(self, coarse: bool, *, matrix: bool = False) -> DType | None:
         """The 16-bit type that a value may be rounded to here."""
-        precision = "fused" if self.count <= self.fused_until else self.formats.precision
+        precision = self.formats.precision
         return self.formats.narrow if coarse and (precision == "eager" or (matrix and precision == "fused")) else None
 
     def used(self, value: Value, coarse: bool, *, matrix: bool = False) -> Value:
@@ -180,13 +195,13 @@ class Tracer:
         if dtype is None:
             return value
         source = error.unrounded
-        if few := repeats(data, dtype.roundoff):  # equal values round alike
+        if (few := repeats(data, dtype.roundoff)) and not fits(sample(data), dtype):  # equal values round alike
             source = source._replace(size=few)
         rounding = self.rounding(dtype, source)
         if rounding.absolute < NEGLIGIBLE:  # the operation that made the value has allowed for that
             rounding = rounding.sized(rounding.relative, 0.0)
         elif matrix:  # a kernel may have scaled it down first, and so nearer to underflow
-            rounding = rounding.sized(rounding.relative, 16 * rounding.absolute)
+            rounding = rounding.sized(rounding.relative, 32 * rounding.absolute)
         return Value(data, combined(data, [error, rounding], error))
 
 

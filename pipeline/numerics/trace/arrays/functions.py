@@ -14,7 +14,7 @@ from pipeline.numerics.trace.arrays.methods import call, leaves, put, value_of, 
 from pipeline.numerics.trace.arrays.watched import HANDLERS, NUMPY, paused, plain, watched
 from pipeline.numerics.trace.error import Value
 from pipeline.numerics.trace.front import assign
-from pipeline.numerics.trace.rules import Rule, constant
+from pipeline.numerics.trace.rules import Rule
 from pipeline.numerics.trace.secants import shaken
 from pipeline.numerics.trace.tracer import Tracer
 from pipeline.numerics.trace.widths import widened
@@ -51,7 +51,6 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(_names("nanmax nanmin median nanmedian nan_to_num"), moves.choose),
     **dict.fromkeys(_names("round around fix"), steps.step),
     **dict.fromkeys(_names("angle sinc i0 interp"), pointwise.special),
-    **dict.fromkeys(_names("zeros_like ones_like empty_like"), constant),
     **dict.fromkeys(_names("nansum trace nancumsum"), sums.total),
 }
 _COUNTS: dict[str, Callable[..., float]] = {
@@ -220,6 +219,10 @@ def _search(function: Any, place: int) -> Callable[..., Any]:
 _SPECIAL: dict[str, Callable[..., Any]] = {
     "mean": _mean,
     "full_like": _full_like,
+    "ones_like": lambda tracer, a, *args, **kwargs: _full_like(tracer, a, 1, *args, **kwargs),
+    **dict.fromkeys(
+        ("zeros_like", "empty_like"), lambda _, a, *args, **kwargs: watched(np.zeros_like(plain(a), *args, **kwargs))
+    ),
     "put": _put,
     "put_along_axis": _put_along_axis,
     "broadcast_arrays": _broadcast_arrays,

@@ -169,4 +169,4 @@ def _array_of(argument: Any) -> Array:
     return np.ndarray.view(argument, np.ndarray) if isinstance(argument, np.ndarray) else np.asarray(argument)
 
 
-NUMPY = Library(_holds, _array_of, lambda array: array, watched, _shown, trusted=False)
+NUMPY = Library(_holds, _array_of, lambda array: array, watched, _shown)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.core.dtypes import Array
+from pipeline.core.tensors import Tensor
 from pipeline.numerics.trace import moves, pointwise, sums
 from pipeline.numerics.trace.error import Error, Value
 from pipeline.numerics.trace.rules import Rule, apply
@@ -16,7 +17,7 @@ from pipeline.numerics.trace.slices.axes import Form, broadcast, probed, stand_i
 from pipeline.numerics.trace.slices.graph import Node, Shape, Window
 from pipeline.numerics.trace.slices.replay import SLICE
 from pipeline.numerics.trace.tracer import Call, Tracer
-from pipeline.numerics.trace.widths import is_inexact, widened
+from pipeline.numerics.trace.widths import WIDE, is_inexact, widened
 
 DEEPEST = 100  # operations in a chain that waits; a loop would build one without end
 _NO_RESERVE = 0x4000 * (sys.platform == "linux")  # lets a mapping exceed the machine's memory
@@ -49,6 +50,8 @@ def deferred(rule: Rule, call: Call, operands: list[Operand], like: Callable[[An
     shapes = [shape_of(each) for each in operands]
     elementwise = rule in _ELEMENTWISE or (call.name in _ELEMENTWISE_NAMES.split() and "reduces" not in call.options)
     reduces = rule is moves.peak or (rule is sums.total and call.options.get("reduces"))
+    if rule is moves.move and not any(isinstance(each, Window) for each in operands) and len(operands) == 1:
+        return None  # a copy is quickest in its own dtype
     if not all(map(math.prod, shapes)) or not (
         elementwise
         or (reduces and len(shapes) == 1)
@@ -87,12 +90,23 @@ def defer(
     large = depth > 1 or max(size, *(math.prod(shape_of(each)) for each in operands)) > 2 * SLICE
     if not large or depth > DEEPEST or size < 64 or not is_inexact(dtype):
         return None
-    memory = mmap.mmap(-1, size * dtype.itemsize, mmap.MAP_PRIVATE | _NO_RESERVE)
-    if _NO_RESERVE:
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    array = np.frombuffer(memory, np.uint8).view(dtype).reshape(form.shape)
-    node = Node(compute, operands, form.shape, dtype, form.axes, tracer.line, tracer.count, depth, reuses)
+    node = Node(compute, operands, form.shape, dtype, form.axes, tracer.line, depth, reuses)
+    return _untouched(tracer, node)
+
+
+def widened_later(tracer: Tracer, tensor: Tensor, error: Error) -> Array | None:
+    """A large input, whose float64 form need never exist whole."""
+    if not tracer.defers or tensor.dtype.kind != "float" or tensor.size <= 2 * SLICE:
+        return None
+    values = np.ascontiguousarray(tensor.typed())
+    node = Node(lambda _, given: given[0], [], values.shape, WIDE[0], [], "", 0, False, Value(values, error))
+    return _untouched(tracer, node)
+
+
+def _untouched(tracer: Tracer, node: Node) -> Array:
+    memory = mmap.mmap(-1, node.size * node.dtype.itemsize, mmap.MAP_PRIVATE | _NO_RESERVE)
+    array = np.frombuffer(memory, np.uint8).view(node.dtype).reshape(node.shape)
+    array.flat[[0, -1]] = np.nan  # so that a number which unseen code makes from it gives that away
     tracer.memory.add(array, None, Error()).node = node
-    tracer.unread.add(node)
     tracer.deferred = True
     return array

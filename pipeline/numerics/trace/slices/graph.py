@@ -47,8 +47,7 @@ class Node:
     dtype: np.dtype[Any]  # that the reference sees
     axes: list[dict[int, int]]  # for each operand, its axis for each of the result's that runs through it
     line: str
-    count: int
-    depth: int
+    depth: int  # of the chain behind it; 0 for an input, whose value is there in its own dtype
     reuses: bool  # each row of its result reads all of an operand
     value: Value | None = None  # once it is computed whole
 

@@ -131,19 +131,19 @@ class _Slice:
                 if mark not in seen:
                     seen[mark] = self._through(operand, own) if isinstance(operand, Window) else _cut(operand, own)
                 operands.append(seen[mark])
-            self.tracer.line, self.tracer.count = node.line, node.count
+            self.tracer.line = node.line
             value = node.compute(self.tracer, operands)
         self.memo[key] = value
         return value
 
     def _through(self, window: Window, cuts: list[Cut]) -> Value:
         if window.node.value is not None:
-            return _cut(_viewed(window, window.node.value, []), cuts)
+            return _cut(viewed(window, window.node.value, []), cuts)
         behind = [cut._replace(digit=digit) for cut in cuts if (digit := window.behind(cut.digit))]
-        return _viewed(window, self.of(window.node, behind), cuts)
+        return viewed(window, self.of(window.node, behind), cuts)
 
 
-def _viewed(window: Window, value: Value, cuts: list[Cut]) -> Value:
+def viewed(window: Window, value: Value, cuts: list[Cut]) -> Value:
     data = np.asarray(widened(value.data), order="C")
     view = window.of(data, cuts)
     if view.flags.c_contiguous and view.shape == data.shape:

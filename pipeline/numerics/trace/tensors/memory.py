@@ -47,18 +47,22 @@ def _shown(tracer: Tracer, value: Value, dtype: np.dtype[Any]) -> torch.Tensor:
     return tensor_of(tracer.show(value, dtype))
 
 
-def known(tracer: Tracer, tensor: torch.Tensor) -> Array:
-    """For a tensor that is about to change. One that the reference had beforehand becomes known, as a constant."""
-    array = array_of(tensor)
-    if array.size and not tracer.memory.find(layout_of(array)[0]) and tensor.untyped_storage().resizable():
+def adopt(tracer: Tracer, tensor: torch.Tensor) -> None:
+    """Take a tensor that the trace did not make as a constant."""
+    if tensor.numel() and not tracer.memory.find(layout_of(array_of(tensor))[0]):
         whole = array_of(torch.empty(0, dtype=tensor.dtype).set_(tensor.untyped_storage()))
         tracer.memory.add(whole, None, Error(unrounded=tracer.source("a constant", whole.size)), keep=True)
+
+
+def known(tracer: Tracer, tensor: torch.Tensor) -> Array:
+    """For a tensor that may be about to change."""
+    if not tracer.memory.find(layout_of(array := array_of(tensor))[0]):
+        tracer.read(array)
+        adopt(tracer, tensor)
     return array
 
 
-TORCH = Library(
-    lambda argument: isinstance(argument, torch.Tensor), array_of, tensor_of, tensor_of, _shown, trusted=True
-)
+TORCH = Library(lambda argument: isinstance(argument, torch.Tensor), array_of, tensor_of, tensor_of, _shown)
 
 
 def _replaced(work: Callable[..., Any]) -> Callable[[Any], Any]:
@@ -81,7 +85,10 @@ def _as_array(tracer: Tracer, tensor: torch.Tensor, array: Array) -> Array:
 
 
 def _as_numbers(tracer: Tracer, tensor: torch.Tensor, numbers: Any) -> Any:
-    return tracer.leave(array_of(tensor)).tolist() if tensor.is_floating_point() or tensor.is_complex() else numbers
+    if not (tensor.is_floating_point() or tensor.is_complex()):
+        return numbers
+    values = tracer.leave(array_of(tensor))
+    return values.tolist() if isinstance(numbers, list) else values.item()
 
 
 def _as_address(tracer: Tracer, tensor: torch.Tensor, address: int) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 import torch
@@ -10,11 +11,20 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from pipeline.numerics.trace.front import assign, overwritten
 from pipeline.numerics.trace.memory import Lost
-from pipeline.numerics.trace.rules import constant
+from pipeline.numerics.trace.rules import drawn
 from pipeline.numerics.trace.tensors.formulas import FORMULAS
-from pipeline.numerics.trace.tensors.memory import PATCHES, array_of, known
-from pipeline.numerics.trace.tensors.operations import aten, call, primitive, read, without_rule
+from pipeline.numerics.trace.tensors.memory import PATCHES, adopt, array_of, known
+from pipeline.numerics.trace.tensors.operations import aten, call, made, primitive, read, without_rule
 from pipeline.numerics.trace.tracer import ACTIVE, Tracer
+
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+
+
+@cache
+def _is_composite(operation: Any) -> bool:
+    return operation.namespace != "prim" and bool(
+        torch._C._dispatch_has_kernel_for_dispatch_key(operation.name(), _COMPOSITE)
+    )
 
 
 @contextmanager
@@ -43,6 +53,9 @@ class _Mode(TorchDispatchMode):
         name, kwargs = operation.overloadpacket.__name__, kwargs or {}
         if name == "lift_fresh":
             return self._lifted(args[0])
+        if _is_composite(operation):  # torch opens these itself, except in inference mode and inside a formula
+            with self:
+                return operation._op_dk(_COMPOSITE, *args, **kwargs)
         aliases = (operation.is_view and name not in ("_conj", "_neg_view")) or name in ("_unsafe_view", "unsafe_split")
         if aliases or torch.Tag.inplace_view in operation.tags:
             return operation(*args, **kwargs)
@@ -55,11 +68,10 @@ class _Mode(TorchDispatchMode):
             ACTIVE.reset(token)
 
     def _lifted(self, tensor: torch.Tensor) -> torch.Tensor:
-        """From `torch.tensor`, whose memory is its own, or from `torch.from_numpy`."""
-        if ACTIVE.get() is self.tracer:
-            token = ACTIVE.set(None)
-            self.tracer.peek(array_of(tensor), trusted=tensor.untyped_storage().resizable())
-            ACTIVE.reset(token)
+        """What `torch.tensor` made is a constant. What `torch.from_numpy` made is on memory that cannot grow."""
+        if tensor.untyped_storage().resizable():
+            adopt(self.tracer, tensor)
+            self.tracer.foreign.update(array_of(tensor).tobytes())
         return tensor
 
     def _dispatch(self, name: str, operation: Any, args: Any, kwargs: Any) -> Any:
@@ -78,20 +90,22 @@ class _Mode(TorchDispatchMode):
         has_tensors = any(
             isinstance(each, torch.Tensor) for arg in args for each in (arg if type(arg) is list else [arg])
         )
-        if not has_tensors or (torch.Tag.nondeterministic_seeded in operation.tags and "dropout" not in name):
-            return call(tracer, constant, name, operation, args, kwargs)
+        if not has_tensors or name.endswith("_like") or name.startswith("new_") or name in ("linspace", "logspace"):
+            return made(tracer, name, operation, args, kwargs)
+        if torch.Tag.nondeterministic_seeded in operation.tags and "dropout" not in name:
+            return call(tracer, drawn, name, operation, args, kwargs)
         if (result := self._opened(operation, args, kwargs)) is not NotImplemented:
             return result
         return without_rule(tracer, name, operation, args, kwargs)
 
     def _opened(self, operation: Any, args: Any, kwargs: Any) -> Any:
         """By torch's own formula for the operation."""
-        if operation in self.opened:
+        if operation in self.opened or operation not in decomposition_table:
             return NotImplemented
         self.opened.add(operation)
         try:
             with self, suppress(Exception):  # many take fewer cases than the operation does
-                return decomposition_table.get(operation, operation.decompose)(*args, **kwargs)
+                return decomposition_table[operation](*args, **kwargs)
             return NotImplemented
         finally:
             self.opened.remove(operation)
@@ -111,6 +125,7 @@ class _Mode(TorchDispatchMode):
             results = args[1] if args[1:] else 0
         elif torch.Tag.nondeterministic_seeded in operation.tags and name.endswith("_"):
             results = operation(torch.empty_like(args[0]), *args[1:], **kwargs)
+            adopt(self.tracer, results)
         elif (outs or name.endswith("_")) and hasattr(aten, functional) and isinstance(targets[0], torch.Tensor):
             rest = {key: each for key, each in kwargs.items() if key not in outs}
             with self:
@@ -121,7 +136,7 @@ class _Mode(TorchDispatchMode):
             raise Lost(f"{name} writes in place")
         for target, result in zip(targets, results if len(targets) > 1 else [results], strict=True):
             if outs and target.shape != result.shape:
-                target.resize_(result.shape)
+                adopt(self.tracer, target.resize_(result.shape))
             array = known(self.tracer, target)
             if not (isinstance(result, torch.Tensor) and overwritten(self.tracer, array, array_of(result))):
                 assign(self.tracer, array, *read(self.tracer, result))

@@ -1,6 +1,7 @@
 """aten's operations, by the rule that each has."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -8,14 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pipeline.core.dtypes import BFLOAT16
 from pipeline.numerics.trace import moves, pointwise, steps, sums
-from pipeline.numerics.trace.error import Value
+from pipeline.numerics.trace.error import BLANK, Error, Value
 from pipeline.numerics.trace.front import Key, converted, perform
-from pipeline.numerics.trace.rules import RULES, Rule, constant
+from pipeline.numerics.trace.rules import RULES, Rule
 from pipeline.numerics.trace.secants import shaken
 from pipeline.numerics.trace.tensors.memory import TORCH, array_of, numpy_type, tensor_of
 from pipeline.numerics.trace.tracer import Tracer
-from pipeline.numerics.trace.widths import widened
+from pipeline.numerics.trace.widths import fits, widened
 
 aten = torch.ops.aten
 
@@ -36,12 +38,21 @@ _NAMES: dict[Rule, str] = {
     sums.contract: "mm bmm mv dot vdot convolution",
     sums.transform: "_fft_c2c _fft_r2c _fft_c2r",
     moves.peak: "max min",
-    moves.choose: "median nanmedian",
-    constant: "zeros_like ones_like empty_like full_like new_zeros new_ones new_empty new_full new_empty_strided",
+    moves.choose: "median nanmedian mode",
 }
 ATEN_RULES = RULES | {name: rule for rule, names in _NAMES.items() for name in names.split()}
 ATEN_RULES |= {"_conj": moves.mirror, "_conj_physical": moves.mirror, "_neg_view": moves.mirror}
 
+_TABLES = (
+    "linspace",
+    "logspace",
+    "hann_window",
+    "hamming_window",
+    "blackman_window",
+    "bartlett_window",
+    "kaiser_window",
+)
+_FILLED = ("full", "full_like", "new_full", "scalar_tensor", "arange")
 _GUIDES = ("index", "indices", "mask", "condition", "repeats", "offsets")
 _NUMBERS = ("self", "other", "value", "min", "max", "min_val", "max_val", "exponent", "x", "n")
 
@@ -66,10 +77,10 @@ def _promoted(args: Any) -> np.dtype[Any] | None:
 
 def call(tracer: Tracer, rule: Rule, name: str, operation: Any, args: Any, kwargs: Any, **options: Any) -> Any:
     function, dtype = options.pop("function", operation), _promoted(args)
-    if (asked := kwargs.get("dtype")) is not None and rule is not constant:
+    if (asked := kwargs.get("dtype")) is not None:
         kwargs = {key: each for key, each in kwargs.items() if key != "dtype"}
         function, dtype = partial(_in_dtype, operation, asked), numpy_type(asked)
-    keys = {"guides": _keys(operation, _GUIDES), "numbers": () if rule is constant else _keys(operation, _NUMBERS)}
+    keys = {"guides": _keys(operation, _GUIDES), "numbers": _keys(operation, _NUMBERS)}
     return perform(tracer, TORCH, rule, name, function, args, kwargs, dtype=dtype, **keys, **options)
 
 
@@ -100,6 +111,23 @@ def primitive(tracer: Tracer, name: str, operation: Any, args: Any, kwargs: Any)
     return call(tracer, rule, name, operation, args, kwargs, **options)
 
 
+def made(tracer: Tracer, name: str, operation: Any, args: Any, kwargs: Any) -> Any:
+    """A tensor from sizes and numbers. Its values are float64's, whatever its dtype."""
+    tensor = operation(*args, **kwargs)
+    if not isinstance(tensor, Tensor):
+        return tensor
+    dtype, error = numpy_type(tensor.dtype), Error(unrounded=tracer.source("a constant", tensor.numel()))
+    if "empty" in name:
+        tensor, error = tensor.zero_(), BLANK
+    elif tensor.is_floating_point() and name in (*_TABLES, *_FILLED):
+        tensor = operation(*args, **kwargs | {"dtype": torch.float64})
+    values = array_of(tensor)
+    if name in _TABLES and not fits(widened(values), BFLOAT16) and tensor.is_floating_point():
+        table = tracer.rounding(tracer.formats.work, tracer.source(name, values.size), 8)
+        error = replace(error, absolute=table.relative * float(np.abs(values).max()) ** 2, sources=table.sources)
+    return TORCH.shown(tracer, Value(values, error), dtype)
+
+
 def without_rule(tracer: Tracer, name: str, operation: Any, args: Any, kwargs: Any) -> Any:
     return call(
         tracer, pointwise.special if torch.Tag.pointwise in operation.tags else shaken, name, operation, args, kwargs
@@ -109,7 +137,7 @@ def without_rule(tracer: Tracer, name: str, operation: Any, args: Any, kwargs: A
 def read(tracer: Tracer, tensor: Any) -> tuple[Value, np.dtype[Any]]:
     """With the dtype that the reference sees."""
     array = array_of(tensor) if isinstance(tensor, Tensor) else np.asarray(tensor)
-    return tracer.read(array, trusted=True), array.dtype
+    return tracer.read(array, trusted=not isinstance(tensor, Tensor)), array.dtype
 
 
 def _to_copy(tracer: Tracer, name: str, operation: Any, x: Tensor, *, dtype: Any = None, **layout: Any) -> Any:
@@ -224,6 +252,21 @@ def _search(tracer: Tracer, name: str, operation: Any, *args: Any, **kwargs: Any
     return call(tracer, steps.step, name, operation, (values,), {}, function=find)
 
 
+def _running_peak(tracer: Tracer, name: str, operation: Any, x: Tensor, dim: int) -> Any:
+    """torch documents no order for ties. It gives the last, and kernels often the first."""
+    peaks, last = call(tracer, moves.choose, name, operation, (x, dim), {})
+    if tracer.observer and x.ndim and x.numel():
+        values, indices = (np.moveaxis(widened(read(tracer, each)[0].data), dim, -1) for each in (peaks, last))
+        same = (values[..., 1:] == values[..., :-1]) | np.isnan(values[..., :-1])
+        starts = np.insert(np.where(same, 0, np.arange(1, x.shape[dim])), 0, 0, axis=-1)
+        first = np.maximum.accumulate(starts, axis=-1)
+        tied = np.flatnonzero(first != indices)
+        places, both = np.tile(tied, 2), np.concatenate([first.flat[tied], indices.flat[tied]])
+        if tied.size and (chosen := tracer.observer.scatter(places, both)) is not None:
+            indices.flat[places[chosen]] = both[chosen]
+    return peaks, last
+
+
 def _number(tracer: Tracer, name: str, operation: Any, x: Tensor) -> Any:
     return tracer.leave(array_of(x)).item()
 
@@ -242,6 +285,7 @@ _SPECIAL: dict[str, Callable[..., Any]] = {
     **{f"{name.format(n)}_backward": _pool_backward for name in (*_POOLS, *_PADS) for n in _SIZES},
     **dict.fromkeys(("bucketize", "searchsorted"), _search),
     **dict.fromkeys(("complex", "polar"), _complex),
+    **dict.fromkeys(("cummax", "cummin"), _running_peak),
     "_to_copy": _to_copy,
     "_local_scalar_dense": _number,
     "convolution_backward": _convolution_backward,

@@ -1,4 +1,4 @@
-"""The calibrated bound, through each of the three ways to an operator without an error model."""
+"""One bound, whichever way the reference comes: as an operator, a TTK kernel row or an e2e row."""
 
 import numpy as np
 import pytest
