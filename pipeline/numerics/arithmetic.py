@@ -38,7 +38,7 @@ class Formats:
         floats = {dtype.real for dtype in dtypes if dtype.inexact}
         work = FLOAT64 if floats == {FLOAT64} else FLOAT32
         narrow = max((dtype for dtype in floats if dtype.bits == 16), key=lambda dtype: dtype.roundoff, default=None)
-        usual: Precision = "once" if arithmetic.roundings is not None else "fused" if quantised else "eager"
+        usual: Precision = "once" if arithmetic.roundings is not None else "fused" if quantised and narrow else "eager"
         accumulator = work if arithmetic.accumulator in ("float32", "hf32") else get_dtype(arithmetic.accumulator)
         hf32 = arithmetic.accumulator == "hf32"
         return cls(arithmetic.precision or usual, work, narrow, accumulator, hf32, arithmetic.flush)

@@ -85,12 +85,7 @@ class Runner:
             (self.formats, self.widen_below),
             [result.dtype for result in results.values()],
         )
-        if (
-            tracer.stepped
-            and self.formats.narrow
-            and any(d.kind == "int" or (d.inexact and d.bits <= 8) for d in dtypes)
-        ):
-            self.formats = self._formats(quantised=True)
+        self.formats = self._formats(quantised=any(_is_quantised(result, tracer) for result in results.values()))
         if tracer.wrapped < (widest := max(32 if dtype.inexact else dtype.bits for dtype in dtypes)):
             self.widen_below = widest
             self.declared |= {name: result.dtype for name, result in results.items() if not result.dtype.inexact}
@@ -192,6 +187,13 @@ class Runner:
             return dtype_of(array.dtype)
         first = next((tensor.dtype.real for tensor in self.tensors.values() if tensor.dtype.inexact), FLOAT32)
         return _COMPLEX_OF.get(first, _COMPLEX_OF[FLOAT32]) if array.dtype.kind == "c" else first
+
+
+def _is_quantised(result: Result, tracer: Tracer) -> bool:
+    """Vendors compute such an output in float32. A mask or an index is not one."""
+    if result.dtype.inexact:
+        return result.dtype.bits <= 8
+    return result.dtype.kind == "int" and result.dtype.bits < 64 and (tracer.stepped or result.values.dtype.kind == "f")
 
 
 def _why(problem: BaseException) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.core.dtypes import Array
 from pipeline.numerics.choices.observer import Ranked
-from pipeline.numerics.trace.error import Error, Value, combined, expanded, is_zero, merged
+from pipeline.numerics.trace.error import Error, Role, Value, combined, expanded, is_zero, merged
 from pipeline.numerics.trace.secants import across, doubtful, flipped
 from pipeline.numerics.trace.tracer import Call, Tracer
 from pipeline.numerics.trace.widths import widened
@@ -82,7 +82,7 @@ def rank(tracer: Tracer, scores: Value, indices: Array, axis: int, **order: obje
         indices, places = tracer.observer.rank(ranked) or (indices, indices)
     if not error.uniform:
         error = error.sized(0.0, np.take_along_axis(Value(data, error).full_variance(), places, axis))
-    role = "peak" if indices.shape[axis] == 1 else None
+    role: Role | None = "peak" if indices.shape[axis] == 1 else None
     return Value(np.take_along_axis(data, places, axis), replace(error, role=role)), Value(indices)
 
 

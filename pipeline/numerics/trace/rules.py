@@ -71,8 +71,8 @@ def apply(rule: Rule, call: Call) -> list[tuple[Value, np.dtype[np.generic] | No
     if rule is shaken and not any(result.dtype.kind in "fc" for result in results):
         rule = moves.discrete
     if call.tracer.ceiling and rule.__module__ != moves.__name__:
-        terms = call.terms[0].data.size / max(results[0].size, 1) if call.options.get("mean") else 1
-        results = [call.tracer.ceiling.cut(result, terms) for result in results]
+        count = call.terms[0].data.size / max(results[0].size, 1) if call.options.get("mean") else 1
+        results = [call.tracer.ceiling.cut(result, count) for result in results]
     errors = rule(call, results)
     return [(Value(*pair), dtype) for *pair, dtype in zip(results, errors, dtypes, strict=True)]  # type: ignore[arg-type]
 

@@ -44,7 +44,7 @@ def flipped(value: Value, moved: Callable[[Array], Array], result: Array) -> Var
     """The variance of a result whose integer or boolean operand may be one off."""
     data, variance = value.data, value.variance()
     doubt = np.broadcast_to(variance > 0, data.shape)
-    change = 0.0
+    change: Variance = 0.0
     for other in [data ^ doubt] if data.dtype.kind == "b" else [data + doubt, data - doubt]:
         with suppress(Exception):  # an index out of range is no answer
             if (found := moved(other)).shape == result.shape:

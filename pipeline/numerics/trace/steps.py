@@ -33,7 +33,7 @@ def stepped(tracer: Tracer, result: Array, ends: Callable[[float], tuple[Array, 
 def step(call: Call, results: list[Array]) -> list[Error]:
     """It rises or falls with its first operand, and the other way with a second."""
     terms, result = call.round_terms(), results[0]
-    if call.name in ("round", "floor", "ceil", "trunc") and not terms[0].error.exact:
+    if call.name in ("round", "floor", "ceil", "trunc") and result.dtype.kind == "f":
         call.tracer.stepped = True
     source = call.tracer.source(call.name, result.size)
     state = Error(unrounded=source if result.dtype.kind != "b" else None, coarse=call.coarse)
@@ -90,7 +90,7 @@ def _quantised(tracer: Tracer, value: Value, dtype: np.dtype[Any]) -> Value:
     def convert(data: Array) -> Array:
         return widened(narrowed(np.asarray(data), dtype))
 
-    tracer.stepped |= is_inexact(dtype) or not value.error.exact
+    tracer.stepped |= dtype.itemsize < 8
     result, coarse = convert(value.data), value.error.coarse
     if not is_inexact(dtype) and np.array_equal(result, value.data):  # whole numbers already, as after `round`
         return Value(result, value.error.sized(0.0, value.variance()))

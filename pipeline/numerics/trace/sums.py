@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.core.dtypes import FLOAT32, Array
+from pipeline.core.dtypes import FLOAT16, FLOAT32, Array
 from pipeline.core.judges import SIGMAS
 from pipeline.numerics.sum_error import HF32_ERROR, sums_are_exact
 from pipeline.numerics.trace.error import (
@@ -29,6 +29,7 @@ from pipeline.numerics.trace.error import (
     tamed,
 )
 from pipeline.numerics.trace.tracer import Call
+from pipeline.numerics.trace.widths import fits
 
 LONGEST_RUN = 2**17  # terms; a kernel splits a longer sum into tiles, which is more accurate
 TILE = 4096
@@ -142,7 +143,7 @@ def contract(call: Call, results: list[Array]) -> list[Error]:
     if result.dtype.kind in "fc" and not _cannot_round(call, terms, count):
         drift = TRUNCATING if call.tracer.formats.accumulator is FLOAT32 else 0.0
         own += _accumulation(call, result, count, REPEATING if all(repeats(v.data) for v in terms) else drift)
-        if call.tracer.formats.hf32 and not call.coarse:
+        if call.tracer.formats.hf32 and not all(v.error.exact and fits(v.data, FLOAT16) for v in terms):
             own.append(Error((HF32_ERROR / 4) ** 2, 0.0, {Source("hf32", call.tracer.line, 0): 1.0}))
     if (narrow := call.tracer.narrow(call.coarse)) and call.name.startswith(("conv", "corr")) and count <= FEW_TAPS:
         own.append(

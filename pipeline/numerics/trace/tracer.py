@@ -48,7 +48,7 @@ class Tracer:
         self.line = ""  # the user's, that is being run
         self.widen_below = 0  # bits: narrower integer arithmetic that would wrap is done in int64
         self.wrapped = 64  # the bits of the narrowest that did wrap
-        self.stepped = False  # a computed value was cut to an integer or to an 8-bit float
+        self.stepped = False  # a float was cut to an integer or to an 8-bit float
         self.ceiling = CEILING.get()
         self.scalars = False  # NumPy can make a scalar of its own from one of ours, and not tell
         # Numbers that came from outside the trace. If they are `suspect`, they may have been made from the inputs.

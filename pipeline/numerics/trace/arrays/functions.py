@@ -66,7 +66,7 @@ def _function(tracer: Tracer, function: Any, args: tuple[Any, ...], kwargs: dict
     name = function.__name__
     kwargs = {
         key: each for key, each in kwargs.items() if each is not np._NoValue and (key, each is None) != ("out", True)
-    }  # type: ignore[attr-defined]
+    }
     if name in _UNREAD:
         return function(*plain(args), **{key: plain(each) for key, each in kwargs.items()})
     if name in _OPEN:
@@ -126,7 +126,7 @@ def _on_copy(function: Any, target: Array, *args: Any, **kwargs: Any) -> Array:
 
 def _einsum(run: Any, formula: str, *operands: Any) -> Any:
     inputs, arrow, output = formula.replace(" ", "").partition("->")
-    lengths = {}
+    lengths: dict[str, int] = {}
     for labels, operand in zip(inputs.split(","), operands, strict=True):
         before, _, after = labels.partition("...")
         shape = np.shape(operand)
@@ -139,7 +139,8 @@ def _einsum(run: Any, formula: str, *operands: Any) -> Any:
 
 
 def _contracted(*args: Any, **kwargs: Any) -> Any:
-    return np.einsum(*args, **{"optimize": max(map(np.size, args)) > 4096} | kwargs)
+    kwargs.setdefault("optimize", max(map(np.size, args)) > 4096)
+    return np.einsum(*args, **kwargs)
 
 
 def _transformed_axes(name: str, a: Any, sizes: Any = None, axes: Any = None, *_: Any, **kwargs: Any) -> list[int]:

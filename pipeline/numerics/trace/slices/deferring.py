@@ -19,6 +19,7 @@ from pipeline.numerics.trace.slices.replay import SLICE
 from pipeline.numerics.trace.tracer import Call, Tracer
 from pipeline.numerics.trace.widths import WIDE, is_inexact, widened
 
+SMALLEST = 64  # elements; a smaller result may steer the reference, as a number or a condition
 DEEPEST = 100  # operations in a chain that waits; a loop would build one without end
 _NO_RESERVE = 0x4000 * (sys.platform == "linux")  # lets a mapping exceed the machine's memory
 
@@ -88,7 +89,7 @@ def defer(
     depth = 1 + max((each.node.depth for each in operands if isinstance(each, Window)), default=0)
     size = math.prod(form.shape)
     large = depth > 1 or max(size, *(math.prod(shape_of(each)) for each in operands)) > 2 * SLICE
-    if not large or depth > DEEPEST or size < 64 or not is_inexact(dtype):
+    if not large or depth > DEEPEST or size < SMALLEST or not is_inexact(dtype):
         return None
     node = Node(compute, operands, form.shape, dtype, form.axes, tracer.line, depth, reuses)
     return _untouched(tracer, node)

@@ -75,7 +75,7 @@ def _log_softmax(x: Tensor, dim: int, half_to_float: bool = False) -> Any:
 
 
 @_formula("logsumexp")
-def _logsumexp(x: Tensor, dim: Sequence[int], keepdim: bool = False) -> Any:
+def _logsumexp(x: Tensor, dim: list[int], keepdim: bool = False) -> Any:
     if not x.numel() or not x.is_floating_point():
         return NotImplemented
     peak = _finite(x.amax(dim, keepdim=True))

@@ -29,14 +29,19 @@ def _is_composite(operation: Any) -> bool:
 
 @contextmanager
 def following(tracer: Tracer) -> Iterator[None]:
-    flash = torch.backends.cuda.flash_sdp_enabled()  # type: ignore[no-untyped-call]
-    # The CPU obeys this too. Attention then runs as its formula, backward as well.
-    torch.backends.cuda.enable_flash_sdp(False)
+    # Without their fused kernels, attention and recurrent layers run as their formulas, backward as well.
+    before = torch._C._get_flash_sdp_enabled(), torch._C._get_mkldnn_enabled()
+    _allow_fused(False, False)
     try:
         with PATCHES.applied(), _Mode(tracer):
             yield
     finally:
-        torch.backends.cuda.enable_flash_sdp(flash)
+        _allow_fused(*before)
+
+
+def _allow_fused(attention: bool, others: bool) -> None:
+    torch._C._set_sdp_use_flash(attention)
+    torch._C._set_mkldnn_enabled(others)
 
 
 class _Mode(TorchDispatchMode):
@@ -122,7 +127,7 @@ class _Mode(TorchDispatchMode):
             else name[:-1]
         )
         if name in ("copy_", "fill_", "zero_"):
-            results = args[1] if args[1:] else 0
+            results: Any = args[1] if args[1:] else 0
         elif torch.Tag.nondeterministic_seeded in operation.tags and name.endswith("_"):
             results = operation(torch.empty_like(args[0]), *args[1:], **kwargs)
             adopt(self.tracer, results)

@@ -19,7 +19,7 @@ from pipeline.numerics.trace.tensors.memory import TORCH, array_of, numpy_type, 
 from pipeline.numerics.trace.tracer import Tracer
 from pipeline.numerics.trace.widths import fits, widened
 
-aten = torch.ops.aten
+aten: Any = torch.ops.aten
 
 _SIZES = ("1d", "2d", "3d")
 _NEAREST = " ".join(
@@ -166,7 +166,7 @@ def _rank(tracer: Tracer, name: str, operation: Any, x: Tensor, *args: Any, **kw
         error = error if error.uniform else error.sized(0.0, Value(data, error).full_variance().reshape(-1))
         data, axis = data.reshape(-1), 0
     single = name not in ("topk", "sort", "kthvalue", "median")
-    order = {
+    order: dict[str, Any] = {
         "descending": bool(name.endswith("max") or given.get("largest") or given.get("descending")),
         "stable": single or bool(given.get("stable")),
         "nan_first": single,
