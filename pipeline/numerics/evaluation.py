@@ -16,6 +16,7 @@ from pipeline.numerics.calling import Reference, Returned, argument, call, call_
 from pipeline.numerics.choices.observer import Observer
 from pipeline.numerics.fallback import shake, shaken_errors
 from pipeline.numerics.probing import VALUES_ONLY, setting
+from pipeline.numerics.recurrences import remeasured
 from pipeline.numerics.result import Result
 from pipeline.numerics.trace import arrays
 from pipeline.numerics.trace.error import Error, Value
@@ -67,7 +68,7 @@ class Runner:
             elif had_torch == ("torch" in sys.modules) and not self._replan(tracer, results):
                 self._clear(tracer)
                 self.settled = True
-                return Evaluation(results)
+                return Evaluation(results | remeasured(results, self._jittered))
         except (Lost, Exception) as problem:
             if tracer.deferred and not isinstance(problem, Lost | MemoryError):
                 self.defers = False
@@ -98,9 +99,14 @@ class Runner:
             if other.foreign.digest() != tracer.foreign.digest():
                 raise Lost(tracer.suspect)
 
+    def _jittered(self, turn: int) -> dict[str, Result]:
+        tracer = Tracer(self.formats)
+        tracer.jitter = np.random.default_rng(turn)
+        return self._traced(tracer)
+
     def _traced(self, tracer: Tracer, *, shaken: bool = False) -> dict[str, Result]:
         torch = import_module("pipeline.numerics.trace.tensors") if "torch" in sys.modules else None
-        tracer.defers = self.defers
+        tracer.defers = self.defers and tracer.jitter is None
         tracer.widen_below = self.widen_below
 
         def given(at: int, name: str, tensor: Tensor) -> object:
@@ -145,7 +151,9 @@ class Runner:
     def _result(self, tracer: Tracer, name: str, returned: Returned) -> Result:
         value, dtype = tracer.last_read(returned.array), self._dtype(name, returned.array)
         value, cast = Value(computable(value.data), value.error), value.error.cast
-        if cast and cast.roundoff > dtype.roundoff:
+        if returned.array.dtype not in (np.float32, np.complex64):  # else the reference asks for float32 work there
+            cast = tracer.narrow(value.error.coarse) or cast
+        if cast and dtype.inexact and cast.roundoff > dtype.roundoff:  # the last result is one more intermediate
             value = tracer.used(value, value.error.coarse)
         narrow = self.formats.narrow if self.formats.precision != "once" and value.error.coarse else None
         details = {"calls": tracer.calls, "roundoff": (narrow or self.formats.work).roundoff}

@@ -43,6 +43,7 @@ class Error:
     role: Role | None = None
     # Of a matrix product: the variance grows so many times if a scale that follows is applied to its operands instead.
     prescaled: float = 0.0
+    depth: int = 0  # of the chain of operations behind it
 
     @property
     def exact(self) -> bool:
@@ -55,7 +56,15 @@ class Error:
 
     def sized(self, relative: Variance, absolute: Variance) -> "Error":
         return Error(
-            relative, absolute, self.sources, self.unrounded, self.cast, self.coarse, self.role, self.prescaled
+            relative,
+            absolute,
+            self.sources,
+            self.unrounded,
+            self.cast,
+            self.coarse,
+            self.role,
+            self.prescaled,
+            self.depth,
         )
 
 
@@ -134,7 +143,7 @@ def combined(data: Array, parts: Iterable[Error], like: Error = EXACT) -> Error:
     for part in sorted(parts, key=lambda part: getattr(part.absolute, "size", 1)):
         absolute = plus(absolute, part.absolute)
     sources = parts[0].sources if len(parts) == 1 else mixed(parts, _shares(data, parts))
-    return Error(relative, absolute, sources, like.unrounded, like.cast, like.coarse, like.role)
+    return Error(relative, absolute, sources, like.unrounded, like.cast, like.coarse, like.role, 0.0, like.depth)
 
 
 def mixed(errors: Sequence[Error], weights: Sequence[float]) -> dict[Source, float]:
@@ -161,7 +170,14 @@ def merged(errors: Sequence[Error], sizes: Sequence[float], relative: Variance, 
         max(casts, key=lambda dtype: dtype.roundoff, default=None),
         any(error.coarse for error in errors),
         next((error.role for error in errors if error.role), None),
+        depth=max(error.depth for error in errors),
     )
+
+
+def noise(random: np.random.Generator, like: Array) -> Array:
+    """Of variance 1."""
+    real = np.asarray(random.standard_normal(like.shape))
+    return (real + 1j * random.standard_normal(like.shape)) * 0.5**0.5 if like.dtype.kind == "c" else real
 
 
 def shared(error: Error, size: int, calls: Mapping[Source, int]) -> float:

@@ -51,7 +51,7 @@ def choose(call: Call, results: list[Array]) -> list[Error]:
 
 def peak(call: Call, results: list[Array]) -> list[Error]:
     error, *rest = choose(call, results)
-    return [replace(error, role="peak"), *rest]
+    return [replace(error, role="peak", cast=error.cast or call.tracer.narrow(error.coarse)), *rest]
 
 
 def mirror(call: Call, results: list[Array]) -> list[Error]:

@@ -49,7 +49,7 @@ def _unrounded(call: Call, result: Array) -> Error | None:
 
 def add(call: Call, results: list[Array]) -> list[Error]:
     (a, b), result = call.round_terms(), results[0]
-    if error := _unrounded(call, result):
+    if b.error.role != "peak" and (error := _unrounded(call, result)):
         return [error]
     parts = [Error(0.0, v.variance() * (2 if a is b else 1), v.error.sources) for v in (a, b) if not v.error.exact]
     narrow, subtracts = call.tracer.narrow(call.coarse), call.name == "sub" and result.dtype.kind == "f" and result.size

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.core.dtypes import Array
 from pipeline.core.judges import SIGMAS
-from pipeline.numerics.trace.error import SHARE, Error, Value, Variance, squared, tamed
+from pipeline.numerics.trace.error import SHARE, Error, Value, Variance, noise, squared, tamed
 from pipeline.numerics.trace.tracer import Call
 
 SHAKES = 8
@@ -64,10 +64,7 @@ def shaken(call: Call, results: list[Array]) -> list[Error]:
     sigmas = [np.sqrt(v.variance() + tamed(inside * squared(v.data), v.data)) for v in terms]
 
     def shake(data: Array, sigma: Array) -> Array:
-        if data.dtype.kind not in "fc":
-            return data
-        noise = random.standard_normal((2, *data.shape))
-        return np.asarray(data + sigma * (noise[0] + 1j * noise[1] if data.dtype.kind == "c" else noise[0]))
+        return np.asarray(data + sigma * noise(random, data)) if data.dtype.kind in "fc" else data
 
     totals = [np.zeros(result.shape) for result in results]
     for _ in range(SHAKES):

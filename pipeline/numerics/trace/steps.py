@@ -81,6 +81,8 @@ def cast(tracer: Tracer, value: Value, before: np.dtype[Any], dtype: np.dtype[An
         unrounded = tracer.source("cast", data.size) if target.real.bits > 16 and tracer.formats.narrow else None
         return Value(data, Error(unrounded=unrounded, coarse=coarse, role="given"))
     data = data.astype(np.complex128 if target.part else np.float64)
+    if error.unrounded and before.itemsize == 2 and is_inexact(before):  # the reference held it in 16 bits
+        error = replace(error, cast=error.cast or tracer.narrow(coarse))
     if narrows and target.real.roundoff > (error.cast or tracer.formats.work).roundoff:
         error = replace(error, unrounded=tracer.source("cast", data.size), cast=target.real, coarse=coarse)
     return Value(data, error)

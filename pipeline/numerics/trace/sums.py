@@ -218,6 +218,9 @@ def weighted(call: Call, results: list[Array]) -> list[Error]:
     if (narrow := call.tracer.narrow(call.coarse)) and "count" in call.options:  # the weights are rounded too
         rate = rate.sized(rate.relative + 2 * SHARE * narrow.roundoff**2, 0.0)
     variance = expanded(value.variance() + rate.relative * squared(value.data), value.data.shape)
+    if narrow and "count" in call.options:  # a tiny weight may be what is left of 1 less a rounded one
+        plane = tamed(squared(value.data)).mean(tuple(range(2, value.data.ndim)), keepdims=True)
+        variance = variance + SHARE / 4 * narrow.roundoff**2 * plane
     spread = call.on([np.sqrt(tamed(variance))])[0]
     sources = mixed([value.error, rate], [1.0, 1e-3])
     return [call.computed(result, [Error(0.0, squared(spread), sources)] if is_array(spread) else [rate])]

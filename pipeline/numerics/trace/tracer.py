@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,18 @@ from pipeline.core.dtypes import FLOAT16, Array, DType
 from pipeline.numerics.arithmetic import Formats
 from pipeline.numerics.choices.observer import Observer
 from pipeline.numerics.probing import CEILING
-from pipeline.numerics.trace.error import BLANK, NEGLIGIBLE, SHARE, Error, Source, Value, combined, repeats, sample
+from pipeline.numerics.trace.error import (
+    BLANK,
+    NEGLIGIBLE,
+    SHARE,
+    Error,
+    Source,
+    Value,
+    combined,
+    noise,
+    repeats,
+    sample,
+)
 from pipeline.numerics.trace.memory import Cell, Lost, Memory, layout_of, root_of
 from pipeline.numerics.trace.slices.graph import Window
 from pipeline.numerics.trace.slices.replay import computed, viewed
@@ -50,9 +61,10 @@ class Tracer:
         self.wrapped = 64  # the bits of the narrowest that did wrap
         self.stepped = False  # a float was cut to an integer or to an 8-bit float
         self.ceiling = CEILING.get()
-        self.scalars = False  # NumPy can make a scalar of its own from one of ours, and not tell
+        self.scalars = False  # the reference has been given one
         # Numbers that came from outside the trace. If they are `suspect`, they may have been made from the inputs.
         self.foreign, self.suspect = xxhash.xxh3_64(), ""
+        self.jitter: np.random.Generator | None = None  # with one, each error is drawn and added, and not carried
         self.defers = False  # large results wait until they are read
         self.deferred = False  # one did
         self.strays = False  # code that the trace did not see made something, and may have read one too early
@@ -150,6 +162,11 @@ class Tracer:
         self.strays |= number != number
         return Value(data, Error(unrounded=Source("a constant", self.line, -1)))
 
+    def doubt(self, numbers: Sequence[Any]) -> None:
+        """NumPy can make a scalar of its own from one of the trace's, and not tell."""
+        if self.scalars and any(isinstance(each, np.inexact) for each in numbers):
+            self.suspect = self.suspect or f"a number is computed outside the trace, before {self.line}"
+
     def leave(self, array: Array) -> Array:
         """The values of an array that the reference turns into Python numbers."""
         value = self.read(array)
@@ -161,6 +178,9 @@ class Tracer:
 
     def show(self, value: Value, dtype: np.dtype[Any]) -> Array:
         """A new array of `dtype` for the reference, that stands for the value."""
+        if self.jitter and not value.error.exact and is_inexact(value.data.dtype):
+            data = np.asarray(value.data + noise(self.jitter, value.data) * np.sqrt(value.variance()))
+            value = Value(data, replace(value.error, relative=0.0, absolute=0.0, sources={}, prescaled=0.0))
         visible = narrowed(value.data, dtype)
         wide = None if visible is value.data or dtype in WIDE or not is_inexact(dtype) else widened(value.data)
         dense = root_of(visible).nbytes == visible.nbytes and min(visible.strides, default=1) > 0
@@ -253,11 +273,11 @@ class Call:
         """The error of a result, from that of its terms, `roundings` in float32 and `inner` ones in 16 bits."""
         tracer, coarse = self.tracer, self.coarse
         source = tracer.source(self.name, result.size)
-        own = []
+        own, depth = [], 1 + max((value.error.depth for value in self.operands), default=0)
         if result.dtype.kind in "fc":
             own = [tracer.rounding(tracer.formats.work, source, roundings)] if roundings else []
             if inner and (narrow := tracer.narrow(coarse)):
                 own.append(tracer.rounding(narrow, source, inner))
         if not underflows:
             own = [part.sized(part.relative, 0.0) if part.absolute < NEGLIGIBLE else part for part in own]
-        return combined(result, [*parts, *own], Error(unrounded=source, coarse=coarse))
+        return combined(result, [*parts, *own], Error(unrounded=source, coarse=coarse, depth=depth))

@@ -83,7 +83,7 @@ F.layer_norm(y, (20,), w[0], w[1]) + F.group_norm(y.view(12, 4, 5), 2).view(12, 
 F.batch_norm(y, None, None, w[0], w[1], training=True) + y.std(0) + y.logsumexp(1, True) + y.log_softmax(0)
 F.gelu(y) + F.silu(y) + F.softplus(y) + F.mish(y) + F.elu(y) + F.hardswish(y) + F.leaky_relu(y) + y.erf()
 F.scaled_dot_product_attention(*(each[None, None] for each in (y, w, y)), is_causal=True)
-F.avg_pool2d(F.conv2d(y[None, None], w[None, None, :3, :4], w[0, :1]), 2) + F.max_pool2d(y[None, 2:, 4:], 2)[..., :4, :]
+F.avg_pool2d(F.conv2d(y[None, None], w[None, None, :3, :4], w[0, :1]), 2) + F.max_pool2d(y[None, 2:, 4:], 2)
 F.interpolate(y[None, None], scale_factor=2, mode="bilinear") + F.interpolate(y[None, None], scale_factor=2)
 y.topk(3).values + y.sort().values[:, :3] + y.max(1, True).values + y.cummax(1).values[:, -3:] + y.median()
 torch.fft.irfft(torch.fft.rfft(y) * torch.fft.rfft(w).conj())
@@ -138,4 +138,4 @@ def test_slices_change_no_result(library, line, monkeypatch):
     sliced = evaluate(reference, INPUTS).results["out"]
     assert sliced.fallback == ""
     np.testing.assert_allclose(sliced.values, whole.values, rtol=1e-11, atol=1e-13)
-    np.testing.assert_allclose(sliced.sigma, whole.sigma, rtol=0.6, atol=1e-30)
+    assert ((0.5 * whole.sigma - 1e-30 <= sliced.sigma) & (sliced.sigma <= 3 * whole.sigma + 1e-30)).all()

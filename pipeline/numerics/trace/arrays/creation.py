@@ -66,6 +66,7 @@ def _converted(tracer: Tracer, original: Any, source: Any = None, *args: Any, **
     if not isinstance(source, np.ndarray) and not any(isinstance(each, np.ndarray) for each in leaves(source)):
         if isinstance(source, np.generic) or hasattr(source, "__array__"):
             return original(source, *args, **kwargs)
+        tracer.doubt(leaves(source))
         return _constant(tracer, original, source, *args, **kwargs)
     if isinstance(source, np.ma.MaskedArray):
         source = source.data

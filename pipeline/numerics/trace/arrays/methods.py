@@ -69,8 +69,8 @@ def value_of(tracer: Tracer, argument: Any) -> tuple[Value, np.dtype[Any]]:
     if isinstance(argument, list | tuple) and any(isinstance(each, np.ndarray) for each in leaves(argument)):
         argument = call(tracer, moves.move, "array", lambda rows: np.array(rows), argument, numbers=(0,))
     array = NUMPY.array_of(argument)
-    written = not isinstance(argument, np.ndarray) and not (isinstance(argument, np.generic) and tracer.scalars)
-    if written:
+    if written := not isinstance(argument, np.ndarray):
+        tracer.doubt(leaves(argument))
         tracer.foreign.update(array.tobytes())
     return tracer.read(array, trusted=written), array.dtype
 
@@ -150,8 +150,7 @@ def _ufunc(tracer: Tracer, ufunc: Any, method: str, inputs: tuple[Any, ...], kwa
     name = _RENAMED.get(ufunc.__name__, ufunc.__name__)
     function, outs = getattr(ufunc, method), kwargs.pop("out", ())
     inputs = tuple(np.asarray(each) if isinstance(each, list) else each for each in inputs)
-    if tracer.scalars and any(isinstance(each, np.inexact) for each in inputs):
-        tracer.suspect = tracer.suspect or f"a number is computed outside the trace, before {tracer.line}"
+    tracer.doubt(inputs)
     if method == "at":
         rule = _REDUCING.get(name, shaken) if name != "mul" else shaken
         result = call(tracer, rule, name, partial(_at, ufunc), *inputs, guides=(1,), numbers=(2,))

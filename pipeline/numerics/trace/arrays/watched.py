@@ -69,15 +69,6 @@ def _as_number(name: str) -> Any:
     return method
 
 
-def _unfollowed(name: str) -> Any:
-    def get(self: Any) -> Any:
-        if ACTIVE.get() is not None and is_inexact(self.dtype):
-            raise Lost(f"it uses an array's {name}")
-        return getattr(plain(self), name)
-
-    return property(get, lambda self, value: setattr(plain(self), name, value) if get(self) is not None else None)
-
-
 class Watched(np.ndarray[Any, Any]):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if (tracer := ACTIVE.get()) is None:
@@ -107,6 +98,18 @@ class Watched(np.ndarray[Any, Any]):
 
     __copy__ = __deepcopy__
 
+    @property
+    def flat(self) -> Any:
+        if ACTIVE.get() is None or not is_inexact(self.dtype):
+            return plain(self).flat
+        if not self.flags.c_contiguous:
+            raise Lost("it uses the flat iterator of a strided array")
+        return self.reshape(-1)
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        self[...] = np.resize(values, self.shape)
+
     def fill(self, value: Any) -> None:
         self[...] = value
 
@@ -128,7 +131,6 @@ for _make, _names in {
     _as_function: "take repeat choose dot trace round mean var std argmax argmin argsort argpartition put"
     " searchsorted nonzero",
     _as_number: "item tolist tobytes __float__ __complex__",
-    _unfollowed: "flat ctypes",
 }.items():
     for _name in _names.split():
         setattr(Watched, _name, _make(_name))

@@ -141,6 +141,8 @@ def _plus_product(multiply: Callable[[Tensor, Tensor], Tensor]) -> Callable[...,
 
 FORMULAS |= dict.fromkeys(("addmm", "addmv", "baddbmm"), _plus_product(torch.matmul))
 FORMULAS["addbmm"] = _plus_product(lambda a, b: (a @ b).sum(0))
+FORMULAS["addcmul"] = lambda start, a, b, value=1: start + _times(value, a * b)
+FORMULAS["addcdiv"] = lambda start, a, b, value=1: start + _times(value, a / b)
 FORMULAS["_int_mm"] = lambda a, b: a.int() @ b.int()
 FORMULAS["aminmax"] = lambda x, dim=None, keepdim=False: tuple(
     extreme(x, () if dim is None else dim, keepdim) for extreme in (torch.amin, torch.amax)

@@ -74,7 +74,8 @@ class _Mode(TorchDispatchMode):
 
     def _lifted(self, tensor: torch.Tensor) -> torch.Tensor:
         """What `torch.tensor` made is a constant. What `torch.from_numpy` made is on memory that cannot grow."""
-        if tensor.untyped_storage().resizable():
+        with suppress(RuntimeError):
+            tensor.untyped_storage().resize_(tensor.untyped_storage().nbytes())
             adopt(self.tracer, tensor)
             self.tracer.foreign.update(array_of(tensor).tobytes())
         return tensor
