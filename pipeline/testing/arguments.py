@@ -30,6 +30,8 @@ class Arguments:
     def __init__(self, inputs: Inputs, reference: Callable[..., Any]) -> None:
         if not isinstance(inputs, Mapping | list | tuple):
             raise TypeError(f"inputs must be a list or a dict, not {type(inputs).__name__}")
+        if not callable(reference):
+            raise TypeError(f"the reference must be a function of the inputs, not {type(reference).__name__}")
         self.by_keyword = isinstance(inputs, Mapping)
         parameters = parameters_of(reference)
         kinds = {each.kind for each in parameters or ()}
@@ -130,6 +132,8 @@ def result_as(value: Any, dtype: DType) -> Tensor:
 
 def stored(value: Any) -> Tensor:
     if is_torch(value):
+        if value.layout is not sys.modules["torch"].strided:
+            raise GoldenError(f"an input must be dense, not {value.layout}: pass its parts")
         if value.device.type == "npu" and (format := _NPU_FORMATS.get(sys.modules["torch_npu"].get_npu_format(value))):
             return structs.replace(dense(value), format=format)
         view = View(tuple(value.shape), tuple(value.stride()), int(value.storage_offset()))

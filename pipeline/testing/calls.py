@@ -77,7 +77,7 @@ def check(
     pattern = None if expect_error is False else "" if expect_error is True else re.compile(expect_error).pattern
     promises = {"allow_trivial": allow_trivial, "deterministic": deterministic, "expect_error": pattern}
     wanted = kinds_in(_WITHOUT_CONTRACT if stress is True else _names(stress or ())) if pattern is None else ()
-    unwanted = kinds_in(_names(no_stress))
+    unwanted = kinds_in(_names(no_stress or ()))
     trial = Trial(
         name=_name(kernel),
         kernel=kernel,
@@ -85,7 +85,7 @@ def check(
         arguments=Arguments(inputs, reference),
         settings=_settings(precision, tolerance, accumulator, **promises),
         stress=tuple(kind for kind in wanted if kind not in unwanted),
-        in_place=_names(in_place),
+        in_place=_names(in_place or ()),
         backward=backward,
     )
     with undisturbed():

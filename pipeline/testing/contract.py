@@ -22,6 +22,8 @@ from pipeline.testing.arguments import Arguments, dense, each_member, is_torch, 
 
 __tracebackhide__ = True
 
+GRADIENT = ".grad"  # ends the name of an input's gradient, whose dtype is the input's whatever the reference does
+
 
 class Manner(NamedTuple):
     """How a reference takes its tensors. Tests often convert them on the way, and write it for what it then gets."""
@@ -173,7 +175,9 @@ def _dtypes(results: Mapping[str, Any], inputs: Mapping[str, Tensor]) -> tuple[d
     floats = [tensor.dtype.real for tensor in inputs.values() if tensor.dtype.inexact and tensor.dtype.bits >= 16]
     first, dtypes = next(iter(floats), FLOAT32), dict(given)
     others: dict[str, DType] = {}
-    narrows = any(dtype.bits < 32 and dtype.kind != "bool" for dtype in given.values())
+    narrows = any(
+        dtype.bits < 32 and dtype.kind != "bool" and not name.endswith(GRADIENT) for name, dtype in given.items()
+    )
     for name, dtype in given.items():
         if dtype.real is FLOAT64 and FLOAT64 not in floats:
             complexes = (each for each in DTYPES.values() if each.part is first)

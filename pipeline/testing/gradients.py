@@ -12,6 +12,7 @@ from pipeline.core.tensors import flatten
 from pipeline.ops.inputs import Input
 from pipeline.stages.generate.inputs import draw
 from pipeline.testing.arguments import Arguments, is_tensor, is_torch, results_of, tensors_in
+from pipeline.testing.contract import GRADIENT
 
 
 def with_gradients(function: Callable[..., Any], arguments: Arguments) -> Callable[..., Any]:
@@ -43,7 +44,7 @@ def with_gradients(function: Callable[..., Any], arguments: Arguments) -> Callab
         outputs = {f"forward{i if len(results) > 1 else ''}": result.detach() for i, result in enumerate(results)}
         for name, leaf, gradient in zip(wanted, leaves, found, strict=True):
             leaf.requires_grad_(False)
-            outputs[f"{name.replace('/', '.')}.grad"] = torch.zeros_like(leaf) if gradient is None else gradient
+            outputs[name.replace("/", ".") + GRADIENT] = torch.zeros_like(leaf) if gradient is None else gradient
         return outputs
 
     return both_ways

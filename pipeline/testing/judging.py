@@ -16,6 +16,7 @@ from pipeline.core.results import CaseResult
 from pipeline.core.tensors import flatten
 from pipeline.report.columns import wrap
 from pipeline.report.detail import describe
+from pipeline.report.frames import own_frames
 from pipeline.stages.compare.stage import case_result
 from pipeline.stages.compare.verdict import Judge
 from pipeline.testing.origin import Origin, provenance_of
@@ -29,9 +30,13 @@ def failure(result: CaseResult, case: GoldenCase, outcome: Outcome, origin: Orig
     """It names files that hold the case, since a test's random inputs may never come again."""
     # The reason names every wrong output, and what the kind of stress looks for.
     first = dict(islice(((name, each) for name, each in result.outputs.items() if not each.passed), 1))
-    shown = structs.replace(result, outputs=first, stress="", kernel="", kernel_ms=None, repeats_identical=None)
+    shown = structs.replace(result, outputs=first, stress="", kernel="", kernel_ms=None, repeats_identical=None, log="")
     lines = [f"{result.status.name}  {result.id} on {result.chip}", *describe(shown)]
-    lines += [line for hint in _hints(case, outcome) for line in wrap(hint, f"  {'hint':11}", " " * 13)]
+    facts = [
+        *(("your code", frame) for frame in own_frames(result.log)[:3]),
+        *(("hint", hint) for hint in _hints(case, outcome)),
+    ]
+    lines += [line for label, text in facts for line in wrap(text, f"  {label:11}", " " * 13)]
     try:
         lines += ["  report", f"    {_saved(case, outcome, origin)}"]
     except (OSError, GoldenError) as error:

@@ -26,14 +26,14 @@ def test_a_numpy_reference_for_torch_tensors_and_the_reverse():
     x = torch.randn(8, 64).half()
     once(lambda x: torch.nn.functional.normalize(x.float()).mul(8).half(), norm, [x])
     fails("rounding in", once, lambda x: torch.nn.functional.normalize(x.float()).mul(8.1).half(), norm, [x])
-    assert_matches(x.softmax(-1).numpy(), softmax, [x.numpy()])
+    assert_matches(x.float().softmax(-1).half().numpy(), softmax, [x.numpy()])
 
 
 def test_a_reference_that_only_takes_float32():
     def attend(scores, v):
         return scores.softmax(-1, dtype=torch.float32) @ v
 
-    inputs = [torch.randn(8, 32).half(), torch.randn(32, 16).half()]
+    inputs = [torch.randn(8, 32).bfloat16(), torch.randn(32, 16).bfloat16()]
     once(lambda scores, v: scores.softmax(-1) @ v, attend, inputs)
     fails("FAIL", once, lambda scores, v: scores.softmax(0) @ v, attend, inputs)
 
@@ -48,6 +48,7 @@ def test_a_reference_that_shows_no_care_for_dtypes_leaves_two_open():
         fails("over the limit", assert_matches, wide.bfloat16() * 1.02, reference, [x], precision="fused")
         fails("dtype is float16", assert_matches, wide.half(), reference, [x])
         once(lambda x, out: out.copy_(x.softmax(-1)), reference, [x, torch.empty_like(x)])
+    once(softmax, lambda x: x.float().softmax(-1), [x], backward=True)
     fails("dtype is bfloat16", assert_matches, wide.bfloat16(), softmax, [x.float()])
     fails("dtype is float32", assert_matches, wide, softmax, [x])
 
@@ -187,6 +188,11 @@ def test_a_message_details_one_wrong_output_and_says_the_stress_once():
 
     message = fails("out1.*out2", check, lambda x: (x, *[x.exp() / x.exp().sum()] * 2), thrice, [torch.randn(64)])
     assert message.count("  output ") == 1 and " ".join(message.split()).count("a missing clamp") == 1
+
+
+def test_a_kernels_error_shows_its_own_line_and_none_of_ours():
+    message = fails(r"invalid for input.*your code.*x.view\(3\)", once, lambda x: x.view(3), double, [torch.randn(8)])
+    assert "launching.py" not in message and message.count("RuntimeError") == 1
 
 
 def test_a_layout_may_be_refused_but_not_after_damage():
