@@ -50,7 +50,7 @@ class Traced(NamedTuple):
 
     values: Array  # as the reference gave them, not yet rounded to `dtype`
     # How far a right kernel may be off, broadcasting to the values; None if they are exact. Most runs never ask.
-    bound: Array | Callable[[], Array] | None
+    bound: Callable[[], Array] | None
     dtype: DType
     undefined: Array | None = None  # True where the contract says nothing
 

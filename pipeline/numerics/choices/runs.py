@@ -38,7 +38,7 @@ class Flat:
     def bound(self) -> Array:
         if self._traced.bound is None:
             return np.broadcast_to(0.0, self.size)
-        bound = self._spread(self._traced.bound() if callable(self._traced.bound) else self._traced.bound)
+        bound = self._spread(self._traced.bound())
         return bound if self.dtype.inexact else np.floor(bound * 1.001)  # a whole step, worked out in floats
 
     @cached_property
