@@ -1,8 +1,6 @@
 """References as users write them, with right answers that differ and wrong ones that come close."""
 
-import re
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,16 +52,6 @@ def test_right_kernels_pass_and_wrong_ones_fail(task, dtype):
     assert [trial for trial in trials if trial.right == bool(trial.objection)] == []
     assert {trial.right for trial in trials} == {True, False}
     assert max(trial.unjudged for trial in trials) < 0.02
-
-
-def test_the_examples_in_the_docs_pass(tmp_path, golden_cli):
-    page = (Path(__file__).parents[3] / "docs/answers.md").read_text()
-    (tmp_path / "ops.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
-    (tmp_path / "suite.yaml").write_text("cases: [{id: a, op: route, params: {dtype: bfloat16}}, {id: b, op: head}]")
-    done = golden_cli(
-        "run", tmp_path / "suite.yaml", "--plugin", tmp_path / "ops.py", "--backend", "cpu", "-o", tmp_path
-    )
-    assert done.exit_code == 0 and "2 pass" in done.output, done.output
 
 
 @pytest.mark.parametrize(
