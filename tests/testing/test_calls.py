@@ -38,10 +38,13 @@ def double(x):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
 def test_right_results_match_and_wrong_ones_do_not(dtype):
     x = torch.randn(16, 100).to(dtype)
-    for right in (softmax(x), x.softmax(-1), x.double().softmax(-1).to(dtype)):
+    powers = (x - x.amax(-1, keepdim=True)).float().exp().to(dtype)  # torch 2.1 has no float16 exp on the CPU
+    eager = powers / powers.sum(-1, keepdim=True)
+    fused = x.float().softmax(-1).to(dtype)
+    for right in (eager, fused, x.double().softmax(-1).to(dtype)):
         assert_matches(right, softmax, [x])
-    fails("scaled", assert_matches, x.softmax(-1) * 1.05, softmax, {"x": x})
-    fails("shape", assert_matches, x.softmax(-1).T, softmax, [x])
+    fails("scaled", assert_matches, fused * 1.05, softmax, {"x": x})
+    fails("shape", assert_matches, fused.T, softmax, [x])
     fails("reference decides the dtype", assert_matches, x.double().softmax(-1), softmax, [x])
     fails("2 result", assert_matches, (x, x), softmax, [x])
 
