@@ -11,19 +11,19 @@ cases:
     description: eps is as large as the mean square, so that its place and size matter
     op: rms_norm
     tags: [small]
-    params: {rows: 5, hidden: 67, dtype: bfloat16}
+    params: {rows: 33, hidden: 67, dtype: bfloat16}
     inputs: {x: &quiet {dist: normal, std: 0.001}}
   - {id: add_rms_norm, op: add_rms_norm, tags: [small], params: {rows: 33, hidden: 1001}, sweep: *floats}
   - id: add_rms_norm_quiet
     op: add_rms_norm
     tags: [small]
-    params: {rows: 5, hidden: 67, dtype: bfloat16}
+    params: {rows: 33, hidden: 67, dtype: bfloat16}
     inputs: {x: *quiet, residual: *quiet}
   - {id: layer_norm, op: layer_norm, tags: [small], params: {rows: 33, hidden: 1001}, sweep: *floats}
   - id: layer_norm_quiet
     op: layer_norm
     tags: [small]
-    params: {rows: 5, hidden: 67, dtype: bfloat16}
+    params: {rows: 33, hidden: 67, dtype: bfloat16}
     inputs: {x: {dist: normal, std: 0.003}}
   - {id: swiglu, op: swiglu, tags: [small], params: {rows: 33, hidden: 301}, sweep: *floats}
   - {id: softmax, op: softmax, tags: [small], params: {rows: 33, columns: 301}, sweep: *floats}

@@ -12,10 +12,11 @@ CAUSES = {
     "the kernel accumulates in 16 bits": (
         "*conv_transpose?d:*16 *avg_pool3d:*16 *interpolate.area:*16 *index_put*:*16 nansum:*16 prod:*16 *.prod:*16"
     ),
-    "the kernel computes coordinates in 16 bits": "*grid_sample*:*16",
+    "the kernel computes coordinates, steps or bins in 16 bits": "*grid_sample*:*16 linspace*:*16 histc:*16",
     "the kernel overflows on the way": "*.soft_margin_loss:float16",
     "the kernel is wrong, even for the identity matrix": "matrix_exp:*16",
     "an eigenvector's sign or phase is free": "linalg.eig:* linalg.eigh:*",
+    "our limit is a little tight for a function without a rule of its own": "*polygamma*:*16 pinverse:*",
 }
 
 
