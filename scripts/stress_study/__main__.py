@@ -34,6 +34,7 @@ def main() -> int:
     caught = sum(map(bool, tally.caught.values()))
     print(f"caught {caught} of {len(tally.caught)} bugs")
     print(f"right kernels failed {len(tally.right_failures)} of {tally.right_runs} runs")
+    print(f"{tally.fail_anyway} more were not run, since they fail the mild case")
     return int(bool(tally.right_failures) or caught < 0.95 * len(tally.caught))
 
 

@@ -95,7 +95,7 @@ class LayerNorm(Planted):
 class RmsNorm(Planted):
     name = "rms_norm"
     precision = "fused"  # an eager kernel may hold the sum in 16 bits
-    bugs = ("sum of squares in the input's dtype", "epsilon ten times too small", "gain cached by shape")
+    bugs = ("sum of squares in float16", "epsilon ten times too small", "gain cached by shape")
     held_out = ("first tile's gain for every tile", "two rows at a time")
 
     def inputs(self) -> dict[str, Input]:
@@ -106,7 +106,7 @@ class RmsNorm(Planted):
 
     def run(self, bug: str, kept: dict[Any, T], x: T, gain: T) -> T:
         total = x.float().square().sum(-1, keepdim=True)
-        total = total.to(x.dtype).float() if bug == "sum of squares in the input's dtype" else total
+        total = total.half().float() if bug == "sum of squares in float16" and x.dtype is torch.half else total
         gain = kept.setdefault(gain.shape, gain.clone()) if bug == "gain cached by shape" else gain
         gain = gain[torch.arange(self.width) % 2048] if bug == "first tile's gain for every tile" else gain
         out = x * (total / self.width + (1e-7 if bug == "epsilon ten times too small" else 1e-6)).rsqrt() * gain

@@ -30,6 +30,7 @@ Pairs = list[tuple[Any, GoldenCase]]  # each golden, with its operator
 class Tally:
     caught: dict[str, list[str]] = field(default_factory=dict)  # by bug: the kinds that caught it, and "explore"
     not_hidden: list[str] = field(default_factory=list)  # bugs that a mild case catches, which do not count
+    fail_anyway: int = 0  # right kernels that the mild case fails too, which say nothing about stress
     right_runs: int = 0
     right_failures: list[str] = field(default_factory=list)
 
@@ -62,9 +63,13 @@ def fused(kind: type[Fused], tally: Tally, *, dtypes: Sequence[str], references:
     """The right kernels of the study of fused operators."""
     for dtype in dtypes:
         for reference in (each for each in references if each in kind.references()):
-            case = _case(kind.with_reference(reference)(dtype=get_dtype(dtype)), dtype, seed)
-            for operator, golden in _goldens(stressed(case)):
-                for name, kernel in operator.right_kernels().items():
+            operator = kind.with_reference(reference)(dtype=get_dtype(dtype))
+            case = _case(operator, dtype, seed)
+            mild, offered = compute(case), operator.right_kernels()
+            kernels = {name: kernel for name, kernel in offered.items() if not _failure(mild, kernel)}
+            tally.fail_anyway += len(offered) - len(kernels)
+            for _, golden in _goldens(stressed(case)):
+                for name, kernel in kernels.items():
                     tally.right_runs += 1
                     if reason := _failure(golden, kernel):
                         tally.right_failures.append(f"{golden.id} ({reference} reference, {name} kernel): {reason}")

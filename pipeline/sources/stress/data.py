@@ -24,7 +24,7 @@ def variations(kind: str, wanted: Mapping[str, Input], drawn: Mapping[str, Tenso
     groups = [[*chosen], [*chosen][:1]][: len(chosen)]
     # A product of two shifted inputs only measures how well a mean was rounded.
     for names in groups[-1:] if kind in SHIFTING else groups:
-        for variation in _VARIATIONS[kind]:
+        for variation in _TOGETHER.get(kind, _VARIATIONS[kind]) if len(names) > 1 else _VARIATIONS[kind]:
             changed = {name: _varied(drawn[name], chosen[name], variation) for name in names}
             if any(tensor.data.digest != drawn[name].data.digest for name, tensor in changed.items()):
                 yield {**drawn, **changed}
@@ -111,10 +111,13 @@ def _equal(constant: bool, values: Array, dtype: DType, limits: Limits) -> None:
 
 
 def _subnormals(values: Array, dtype: DType, limits: Limits) -> None:
-    """Among ordinary values: a float32 kernel may well overflow on the reciprocal of a row of them."""
-    some = _rows(values)[:, 1::3]
-    some /= 8 * _spread(some)
-    some *= 2.0**dtype.min_exponent
+    """On diagonals among ordinary values. A matrix unit may flush them, and a whole row's reciprocal overflows."""
+    rows = _rows(values)
+    factor = 2.0**dtype.min_exponent / 8
+    for start in range(3):
+        some = rows[start::3, (start + 1) % 3 :: 3]
+        some /= _spread(some)
+        some *= factor
 
 
 def _empty_rows(settings: tuple[int, ...], values: Array, dtype: DType, limits: Limits) -> None:
@@ -175,4 +178,9 @@ _VARIATIONS: dict[str, list[Variation]] = {
     "repeated": [partial(_repeated, share) for share in (7, 4)],
     "broadcast": [_broadcast],
     "state": [_other],
+}
+# For several inputs at once, whose factors may multiply. Logits of a million are past any kernel's float32.
+_TOGETHER: dict[str, list[Variation]] = {
+    "large": [partial(_large, factor, signed) for factor in (64, 32, 8, 2) for signed in (True, False)],
+    "outliers": _VARIATIONS["outliers"][1:],
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -25,6 +26,8 @@ from pipeline.sources.stress.targets import targets
 Inputs = dict[str, Slot]
 Outputs = dict[str, Output]
 
+_last: list["_Maker"] = []
+_SMALL_BYTES = 1 << 22  # only such a case is kept there
 _PROBING_COST, _PROBES = 1e10, (16, 400)  # what the search for unread elements may spend on one input
 
 
@@ -37,21 +40,23 @@ class _Probed(NamedTuple):
 def make_stressed(case: Case, draw: Drawer) -> Made:
     """Raises `DoesNotApply`."""
     assert case.base
-    maker = _Maker(case.base, case.stress, draw)
+    # The kinds of one case mostly follow each other, and share what they know of its own data.
+    maker = next((copy(last) for last in list(_last) if last.base is case.base), None) or _Maker(case.base, draw)
+    maker.kind, _last[:] = case.stress, [maker] * (case.nbytes < _SMALL_BYTES)
     by_group = {"poison": maker.poisoned, "layout": maker.relaid, "state": maker.repeated, "size": maker.huge}
     return by_group.get(KINDS[case.stress].group, maker.varied)()
 
 
 class _Maker:
-    def __init__(self, base: Case, kind: str, draw: Drawer) -> None:
-        self._base, self._kind, self._draw = base, kind, draw
+    def __init__(self, base: Case, draw: Drawer) -> None:
+        self.base, self.kind, self._draw = base, "", draw
         self._wanted, self._drawn = base.wanted(), base.drawn(draw)
 
     def varied(self) -> Made:
         reason = "it would change no input"
         for inputs in self._variations():
             try:
-                outputs, equal = self._admissible(inputs), self._kind == "equal"
+                outputs, equal = self._admissible(inputs), self.kind == "equal"
                 return Made(inputs, {name: as_correlated(each, equal=equal) for name, each in outputs.items()})
             except DoesNotApply as objection:
                 reason = str(objection)
@@ -64,22 +69,22 @@ class _Maker:
             if drawn[name].dtype.inexact and isinstance(self._wanted[name].fill, Normal):
                 data = drawn[name].storage().reshape(-1)
                 data[data.size // 64 : -data.size // 64] = 0
-        inputs = self._base.arranged(drawn or self._drawn, self._draw)
-        return Made(inputs, self._base.golden(inputs))
+        inputs = self.base.arranged(drawn or self._drawn, self._draw)
+        return Made(inputs, self.base.golden(inputs))
 
     def relaid(self) -> Made:
-        made = self.varied() if self._kind == "broadcast" else Made(self._inputs, self._outputs)
-        names = set(targets(self._kind, self._wanted))
-        if self._kind == "broadcast":
-            names -= {*self._base.operator.may_change(), *(output.overwrites for output in made.outputs.values())}
-        tensors = {name: relaid(self._kind, each) for name, each in flatten(made.inputs).items() if name in names}
+        made = self.varied() if self.kind == "broadcast" else Made(self._inputs, self._outputs)
+        names = set(targets(self.kind, self._wanted))
+        if self.kind == "broadcast":
+            names -= {*self.base.operator.may_change(), *(output.overwrites for output in made.outputs.values())}
+        tensors = {name: relaid(self.kind, each) for name, each in flatten(made.inputs).items() if name in names}
         if not (changed := {name: tensor for name, tensor in tensors.items() if tensor}):
             raise DoesNotApply("no input can lie so")
         return Made(swapped(made.inputs, changed), made.outputs)
 
     def repeated(self) -> Made:
         """The case's own data comes first, and then another draw. A caller's data is put in another order."""
-        other = replace(self._base, id=f"{self._base.id}.stress=state")
+        other = replace(self.base, id=f"{self.base.id}.stress=state")
         given = {
             name: wanted
             for name, wanted in self._wanted.items()
@@ -102,12 +107,12 @@ class _Maker:
 
         # Lengths or indices may put padding anywhere.
         ragged = any(not tensor.dtype.inexact for tensor in tensors.values())
-        ragged |= any(isinstance(value, list) for value in self._base.operator.params().values())
+        ragged |= any(isinstance(value, list) for value in self.base.operator.params().values())
         found: dict[str, Tensor] = {}
         for name in targets("poison", self._wanted):
             if not (tensor := tensors.get(name)) or not tensor.size or not tensor.shape or tensor.view:
                 continue
-            affordable = min(_PROBING_COST / max(self._base.cost, 1), 64 + tensor.size / 64)
+            affordable = min(_PROBING_COST / max(self.base.cost, 1), 64 + tensor.size / 64)
             where = poison.unread(
                 tensor, partial(ignores, name), ragged=ragged, probes=int(np.clip(affordable, *_PROBES))
             )
@@ -123,27 +128,27 @@ class _Maker:
 
     @cached_property
     def _inputs(self) -> Inputs:
-        return self._base.arranged(self._drawn, self._draw)
+        return self.base.arranged(self._drawn, self._draw)
 
     @cached_property
     def _outputs(self) -> Outputs:
         return self._golden(self._inputs)
 
     def _variations(self) -> Iterator[Inputs]:
-        for drawn in variations(self._kind, self._wanted, self._drawn):
-            yield self._base.arranged(drawn, self._draw)
+        for drawn in variations(self.kind, self._wanted, self._drawn):
+            yield self.base.arranged(drawn, self._draw)
 
     def _golden(self, inputs: Inputs) -> Outputs:
         restart_timeout()
         try:
-            return self._base.golden(inputs)
+            return self.base.golden(inputs)
         except Exception as error:
             raise DoesNotApply(f"the reference refuses it: {describe(error)}") from None
 
     def _admissible(self, inputs: Inputs) -> Outputs:
         """The golden, unless it asks more of a kernel than the case's own does."""
         outputs, overflows, undefined = self._under(self._range, inputs)
-        infinities = KINDS[self._kind].group in ("masks", "indices")  # a mask may well put -inf into a result
+        infinities = KINDS[self.kind].group in ("masks", "indices")  # a mask may well put -inf into a result
         for name, output in outputs.items():
             beyond = unrepresentable(output, infinities=infinities)
             if beyond and beyond > unrepresentable(self._outputs.get(name), infinities=infinities):
@@ -160,7 +165,7 @@ class _Maker:
     def _range(self) -> float:
         """Of a right kernel's intermediates, which an eager one may hold in float16."""
         dtypes = {tensor.dtype.real for tensor in self._drawn.values()}
-        if FLOAT16 in dtypes and self._base.arithmetic.precision in (None, "eager"):
+        if FLOAT16 in dtypes and self.base.arithmetic.precision in (None, "eager"):
             return FLOAT16.max
         return FLOAT32.max
 
