@@ -2,26 +2,23 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pipeline.core.boxes import row_major
-from pipeline.core.errors import FieldError, GoldenError
+from pipeline.core.errors import FieldError
 from pipeline.core.nesting import deep_flat, flat, nest
 from pipeline.core.tensors import View
 from pipeline.sources.ttk import fields
-from pipeline.sources.ttk.cells import parse_cell
 from pipeline.sources.ttk.header import ATTRIBUTES, BY_KIND, KNOWN, NOTES
 from pipeline.sources.ttk.products import products_of, unknown_chips
+from pipeline.sources.ttk.reader import NOTHING, Columns
 from pipeline.sources.ttk.row import Declared, Kind, Row, Shape
 from pipeline.sources.ttk.workbook import FAULTS
-
-_NOTHING = ("()", "[]", "{}", "''", "None", "((None,None),)")
 
 
 def flag(cells: Mapping[str, str], column: str, *, default: bool) -> bool:
@@ -34,13 +31,13 @@ def flag(cells: Mapping[str, str], column: str, *, default: bool) -> bool:
 
 def parse_row(name: str, cells: Mapping[str, str], folder: Path) -> Row:
     """Raises `FieldError` for the first column that is malformed. Files are named relative to `folder`."""
-    columns = _Cells(cells, folder)
+    columns = Columns(cells, folder)
     op = cells.get("op_name") or cells.get("api_name")
     if op is None:
         raise FieldError("op_name or api_name", "the cell is empty")
     kind: Kind = "kernel" if "op_name" in cells else "aclnn" if op.startswith("aclnn") else "e2e"
     for column in sorted(KNOWN.intersection(cells).difference(BY_KIND[kind])):
-        if cells[column].replace(" ", "") not in _NOTHING:
+        if cells[column].replace(" ", "") not in NOTHING:
             raise FieldError(column, f"the column is not supported in {kind} rows")
     for column in BY_KIND[kind]:
         if column not in NOTES and (fault := FAULTS.get(cells.get(column, ""))):
@@ -62,79 +59,7 @@ def parse_row(name: str, cells: Mapping[str, str], folder: Path) -> Row:
     return _with_scalars(_e2e(row, columns), columns) if kind == "aclnn" else _e2e(row, columns)
 
 
-class _Cells:
-    def __init__(self, cells: Mapping[str, str], folder: Path = Path()) -> None:
-        self.cells, self.folder = cells, folder
-
-    def read(self, column: str, convert: Callable[[Any], Any]) -> Any:
-        return _read(column, self.cells.get(column), convert)
-
-    def shapes(self, column: str) -> list[Any]:
-        if column not in self.cells:
-            raise FieldError(column, "the cell is empty, or there is no such column")
-        shapes: list[Any] = self.read(column, fields.shapes)
-        return shapes
-
-    def each(self, column: str, like: list[Any], leaf: Callable[[Any], Any], *, tuples: bool = False) -> list[Any]:
-        """One value per flat tensor, None where the row gives none. With `tuples`, a value is itself a tuple."""
-        sizes = tuple(len(slot) if isinstance(slot, list) else 1 for slot in like)
-        return _each(column, self.cells.get(column), sizes, leaf, tuples)
-
-    def tensors(self, shapes: list[Any], dtypes: str, formats: str, files: str, ranges: str = "") -> list[Any]:
-        """The flat tensors, from the columns of these names."""
-        tensors: list[Declared | None] = []
-        for shape, dtype, layout, file, values in zip(
-            flat(shapes),
-            self.each(dtypes, shapes, fields.dtype),
-            self.each(formats, shapes, fields.text),
-            self.each(files, shapes, fields.text),
-            self.each(ranges, shapes, fields.data_range, tuples=True),
-            strict=True,
-        ):
-            if shape is None:
-                tensors.append(None)
-            elif dtype is None:
-                raise FieldError(dtypes, f"tensor {len(tensors)} has no dtype")
-            else:
-                path = self.folder.absolute() / file if file else None
-                tensors.append(
-                    Declared(
-                        shape=shape,
-                        dtype=dtype,
-                        layout=layout or "ND",
-                        file=path,
-                        values=values or fields.data_range(()),
-                    )
-                )
-        return tensors
-
-
-def _read(column: str, text: str | None, convert: Callable[[Any], Any]) -> Any:
-    """An empty cell is None. Names may stand without quotes."""
-    try:
-        if text is None or (column.endswith("binaries") and text in _NOTHING):
-            return convert(None)
-        if column.endswith(("dtypes", "formats", "binaries", "series")) and not re.match(
-            r"""[(\['"（‘“]|None$""", text
-        ):
-            return convert(tuple(word.strip() for word in text.split(",")))
-        if column == "absolute_precision" and re.fullmatch(r"\d+,\d+([eE][-+]?\d+)?", text):
-            raise ValueError(f"{text!r} has a decimal comma: write it with a point")
-        return convert(parse_cell(text, signed_zero=column == "input_data_ranges"))
-    except (ValueError, OverflowError, GoldenError) as error:
-        raise FieldError(column, str(error)) from None
-
-
-@lru_cache(maxsize=1024)  # most cells repeat from row to row
-def _each(column: str, text: str | None, sizes: tuple[int, ...], leaf: Callable[[Any], Any], tuples: bool) -> list[Any]:
-    def convert(value: Any) -> list[Any]:
-        return [None if item is None else leaf(item) for item in fields.spread(value, sizes, tuples)]
-
-    values: list[Any] = _read(column, text, convert)
-    return values
-
-
-def _kernel(row: Row, columns: _Cells) -> Row:
+def _kernel(row: Row, columns: Columns) -> Row:
     shapes = columns.shapes("input_shapes")
     inputs, input_context = _side(columns, "input", shapes, "manual_input_binaries", "input_data_ranges")
     rule = re.fullmatch(r"\W*(ELEWISE|REDUCE)\W*", columns.cells.get("output_shapes", "").upper())
@@ -163,7 +88,7 @@ def _inferred(rule: str, inputs: list[Any], attributes: Mapping[str, Any]) -> Sh
 
 
 def _side(
-    columns: _Cells, side: str, shapes: list[Any], files: str, ranges: str
+    columns: Columns, side: str, shapes: list[Any], files: str, ranges: str
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     tensors = columns.tensors(shapes, f"{side}_dtypes", f"{side}_formats", files, ranges)
     layouts = [layout or "ND" for layout in columns.each(f"{side}_formats", shapes, fields.text)]
@@ -184,7 +109,7 @@ def _side(
     return tuple(nest(tensors, shapes)), {key: _tuples(nest(value, shapes)) for key, value in context.items()}
 
 
-def _e2e(row: Row, columns: _Cells) -> Row:
+def _e2e(row: Row, columns: Columns) -> Row:
     shapes = columns.shapes("tensor_view_shapes")
     tensors = columns.tensors(shapes, "tensor_dtypes", "tensor_formats", "manual_tensor_binaries", "input_data_ranges")
     views = zip(
@@ -209,7 +134,7 @@ def _e2e(row: Row, columns: _Cells) -> Row:
     )
 
 
-def _with_scalars(row: Row, columns: _Cells) -> Row:
+def _with_scalars(row: Row, columns: Columns) -> Row:
     """Only their dtypes tell how many scalars there are."""
     names = columns.read("scalar_dtypes", fields.scalar_dtypes)
     like = nest([None if name is None else () for name in flat(names)], names)

@@ -20,6 +20,7 @@ from pipeline.core.nesting import deep_flat, flat, flat_names, nest
 from pipeline.core.params import Params
 from pipeline.core.tensors import Slot, Tensor
 from pipeline.core.tolerance import THREE_WAY, Tolerance
+from pipeline.sources.ttk.built_in import built_in
 from pipeline.sources.ttk.expected import Place, Returned, as_array, as_numbers
 from pipeline.sources.ttk.numpy_data import PROMOTED, for_plugin, to_numpy
 from pipeline.sources.ttk.operator import RowOperator, Tensors
@@ -28,22 +29,13 @@ from pipeline.sources.ttk.row import Declared, Row, Shape
 from pipeline.sources.ttk.running import accepted, call_class, library_of, running
 from pipeline.store.raw.mapping import map_input
 
-# Operators whose NumPy function has another name, beyond `acos` for `arccos` and `is_nan` for `isnan`
-_UFUNCS = {"floor_div": "floor_divide", "neg": "negative", "mod": "fmod", "assign_add": "add", "assign_sub": "subtract"}
-# Element-wise functions that are no ufuncs, and how many tensors they take
-_FUNCTIONS: dict[str, tuple[Callable[..., Any], int]] = {
-    "is_pos_inf": (np.isposinf, 1),
-    "is_neg_inf": (np.isneginf, 1),
-    "is_close": (np.isclose, 2),
-}
-
 
 def kernel_operator(row: Row, plugin: Plugin) -> "KernelRow":
     leading = [each.name for each in plugin.parameters if not each.keyword_only][: len(row.inputs)]
     names = (*leading, *(f"input{i}" for i in range(len(leading), len(row.inputs))))
     operator = KernelRow(row=row, plugin=plugin, names=names)
     if not plugin.golden and not operator.has_golden_files():
-        _built_in(row)
+        built_in(row)
     return operator
 
 
@@ -62,7 +54,7 @@ class KernelRow(RowOperator):
     def warnings(self) -> tuple[str, ...]:
         if self.plugin.golden or self.has_golden_files():
             return ()
-        function = _built_in(self.row)
+        function = built_in(self.row)
         read = {} if isinstance(function, np.ufunc) else accepted(function, self.params())
         return tuple(
             f"numpy.{function.__name__} ignores the attribute {key}" for key in self.params() if key not in read
@@ -106,7 +98,7 @@ class KernelRow(RowOperator):
         if promoted:
             keywords |= {key: _promoted(keywords[key]) for key in ("input_dtypes", "output_dtypes")}
         reference = self.plugin.golden
-        with running(reference, seed) if reference else nullcontext(_built_in(self.row)) as golden:
+        with running(reference, seed) if reference else nullcontext(built_in(self.row)) as golden:
             return deep_flat(self._invoke(golden, nest(arrays, slots), keywords))
 
     def places(self, results: Sequence[Any]) -> list[Place | None]:
@@ -173,17 +165,6 @@ def _call_torch(function: Callable[..., Any], arrays: list[Any], attributes: Map
 
     tensors = [None if array is None else tensor_of(array) for array in flat(arrays)]
     return function(*nest(tensors, arrays), **attributes)
-
-
-def _built_in(row: Row) -> Callable[..., Any]:
-    """Only element-wise functions, so that a name in a file never reaches the likes of `numpy.load`."""
-    if row.op in _FUNCTIONS and _FUNCTIONS[row.op][1] == len(row.inputs):
-        return _FUNCTIONS[row.op][0]
-    for name in (_UFUNCS.get(row.op, row.op), f"arc{row.op[1:]}" * row.op.startswith("a"), row.op.replace("_", "")):
-        function = vars(np).get(name)
-        if isinstance(function, np.ufunc) and function.nin == len(row.inputs):
-            return function
-    raise GoldenError(f"no plugin declares a kernel golden for {row.op}: pass its file or folder to --plugin")
 
 
 def _without_auto(place: Place) -> Place:

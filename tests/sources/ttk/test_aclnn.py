@@ -107,7 +107,7 @@ def test_without_a_plugin_the_torch_function_of_that_name_serves(bench, api, sha
 def test_cube_math_type_says_whether_operands_may_be_rounded(bench, kind, may_round):
     golden = bench.golden(e2e_row("aclnnMatmul", "((8, 64), (64, 8), (8, 8))", attributes={"cubeMathType": kind}))
     a, b = (values(golden, name).astype("f2").astype("f8") for name in golden.inputs)
-    assert (golden.accumulator == "hf32") == may_round and not passes(golden, a[:, 1:] @ b[1:])
+    assert passes(golden, a @ b) == may_round and not passes(golden, a[:, 1:] @ b[1:])
 
 
 def test_rows_run_through_the_real_torch_npu(bench, npu):  # noqa: F811

@@ -4,6 +4,8 @@ import re
 
 import openpyxl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from pipeline.core.errors import GoldenError
 from pipeline.sources import limits
@@ -104,6 +106,26 @@ def test_a_broken_line_is_an_error_and_costs_no_other(tmp_path, content, cause):
     broken, other = load_cases(tmp_path / "saved.csv", [])
     assert re.search(f"saved.csv:2: .*{cause}", broken.error)
     assert (broken.id, other.id, other.error) == ("a", "b", None)
+
+
+@given(st.lists(st.text('a,;|\t"\n(小 ', max_size=8), min_size=1, max_size=4), st.sampled_from(",;\t|"))
+def test_no_remark_disturbs_the_rows(tmp_path_factory, remarks, delimiter):
+    path = tmp_path_factory.getbasetemp() / "remarks.csv"
+    path.write_bytes(text([HEADER, *([*ROWS[0][:-1], remark] for remark in remarks)], delimiter=delimiter).encode())
+    assert [(case.description, case.error) for case in load_cases(path, [])] == [
+        (each.strip(), None) for each in remarks
+    ]
+
+
+@given(st.integers(0, 2), st.integers(0, 90), st.integers(0, 3), st.text(',"() 0', max_size=2))
+def test_damage_to_one_line_loses_no_row_and_changes_no_other(tmp_path_factory, number, at, cut, added):
+    path = tmp_path_factory.getbasetemp() / "damaged.csv"
+    header, *lines = text([HEADER, *([name, *ROWS[0][1:]] for name in ("xxxxa", "xxxxb", "xxxxc"))]).splitlines()
+    lines[number] = lines[number][:at] + added + lines[number][at + cut :]
+    path.write_bytes("\n".join([header, *lines]).encode())
+    cases = load_cases(path, [])
+    assert len(cases) == 3
+    assert all(case.error is None and case.description == ROWS[0][-1] for i, case in enumerate(cases) if i != number)
 
 
 def test_what_is_not_read_is_mentioned(tmp_path):

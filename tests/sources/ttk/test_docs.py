@@ -11,5 +11,6 @@ def test_the_example_passes_and_a_wrong_kernel_fails(tmp_path, monkeypatch, gold
         Path(name).write_text(content)
     commands = [shlex.split(line)[1:] for line in re.findall(r"^golden .*", PAGE, re.MULTILINE)]
     assert [golden_cli(*words).exit_code for words in commands] == [0, 0, 0]
+    assert golden_cli("gen", "aclnn.csv", "-o", "aclnn.h5").exit_code == 0
     Path("kernels.py").write_text(Path("kernels.py").read_text().replace("relu(x, slope)\n", "relu(x, slope * 1.01)\n"))
     assert [golden_cli(*words).exit_code for words in commands[1:]] == [0, 1]

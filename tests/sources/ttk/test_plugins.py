@@ -8,7 +8,7 @@ import pipeline
 from pipeline.sources.ttk import load_cases
 from pipeline.stages.generate.golden import compute
 from pipeline.stages.generate.local import compute_users, packed
-from tests.sources.ttk.bench import GOLDEN, expected, kernel_row, values
+from tests.sources.ttk.bench import GOLDEN, e2e_row, expected, kernel_row, values
 
 
 def declaring(op):
@@ -108,3 +108,11 @@ def test_an_edited_sibling_makes_the_golden_anew(bench):
 def test_a_declaration_that_cannot_be_followed_is_named(bench, declaration):
     bench.plugin("def golden(x): return x", declaration)
     assert "golden.py" in bench.error(kernel_row())
+
+
+def test_links_that_go_in_a_circle_are_passed_over(bench):
+    bench.plugin("NAMED = 'loop'\ndef golden(x): return -x")
+    for name, target in (("loop", "loop"), ("loop.py", "loop.py"), ("aclnn_loop.h", "aclnn_loop.h"), ("up", ".")):
+        (bench.plugins / name).symlink_to(target)
+    assert bench.error(kernel_row()) is None
+    assert bench.error(e2e_row("aclnnNeg", "((2,), (2,))")) is None
