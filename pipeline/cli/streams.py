@@ -34,8 +34,8 @@ class _Inert:
         """A line may come in pieces, so each is read after what it continues."""
         whole = inert(self._line + text)
         self._stream.write(whole[len(self._line) :])
-        line = whole.rpartition("\n")[2]
-        self._line = line if len(line) < 100 or line.isspace() else f"...{line[-20:]}"
+        line = whole[max(whole.rfind("\n"), whole.rfind("\r")) + 1 :].lstrip()
+        self._line = line if len(line) < 100 else f"...{line[-20:]}"
         return len(text)
 
     def __getattr__(self, name: str) -> Any:

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from pipeline.cli.streams import _Inert
@@ -44,7 +44,8 @@ def test_no_command_prints_one(tmp_path, monkeypatch, golden_cli, text):
     assert not commands(Path("summary.md").read_text())
 
 
-@given(st.lists(st.text(":#[ \nx", max_size=4) | st.just(" " * 150) | st.just("x" * 150), max_size=8))
+@example([" " * 150, ":", ":"])
+@given(st.lists(st.text(":#[ \r\nx", max_size=4) | st.just(" " * 150) | st.just("x" * 150), max_size=8))
 def test_nor_does_text_that_is_printed_in_pieces(pieces):
     log = io.StringIO()
     stream = _Inert(log)
