@@ -1,7 +1,6 @@
 """One output of a reference with its error, and the bound that a golden file stores for it."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +12,7 @@ from pipeline.core.judges import SIGMAS, Bound, Output
 from pipeline.numerics.blocks import map_elements
 from pipeline.numerics.choices.observer import Traced
 from pipeline.numerics.outputs import make_bound, make_output
-from pipeline.numerics.trace.error import Error, Source, Value, is_array, is_zero, repeats, tamed
+from pipeline.numerics.trace.error import EXACT, Calls, Error, Value, is_array, is_zero, repeats, tamed
 
 NEARLY_EVEN = 1.3  # a relative variance that varies by no more than this factor is stored as one number
 
@@ -22,9 +21,9 @@ NEARLY_EVEN = 1.3  # a relative variance that varies by no more than this factor
 class Result:
     values: Array  # not yet rounded to `dtype`
     dtype: DType
-    error: Error = field(default_factory=Error)
+    error: Error = EXACT
     undefined: Array | None = None  # True where the contract says nothing
-    calls: Mapping[Source, int] = field(default_factory=dict)  # how often each source of error ran
+    calls: Calls = field(default_factory=dict)
     roundoff: float = 0.0  # the coarsest on the way
     roundings: float = 0.0  # that the operator allows for, if the output is narrower than float32
     fallback: str = ""
@@ -75,7 +74,7 @@ class Result:
     def _draws(self) -> float:
         """How many independent errors the whole output has, in effect. Equal values have equal errors."""
         shared = sum(
-            share / max(source.size * self.calls.get(source, 1), 1)
+            share / max(source.size * self.calls.get(source[:3], 1), 1)
             for source, share in self.error.sources.items()
             if source.size >= 0  # `roundoff` allows for a rounded constant
         )

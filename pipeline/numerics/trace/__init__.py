@@ -2,4 +2,5 @@
 
 `arrays` and `tensors` turn the calls of NumPy and torch into a `Call`, `rules` gives its results their `Error`, and
 `memory` keeps that by address, so that views, in-place writes and crossings between the libraries need no rule.
+`slices` puts large operations off, and does them a part at a time.
 """

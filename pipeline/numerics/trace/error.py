@@ -1,7 +1,6 @@
 """The error of an array, as a variance, and how errors add."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -27,15 +26,18 @@ class Source(NamedTuple):
     name: str
     line: str  # of the user's code
     size: int  # the independent errors that it makes; 0 for one that every call shares
+    shifts: bool = False  # one error was added to many elements, and so does not follow their signs
 
 
-@dataclass(frozen=True, slots=True)
-class Error:
+Calls = Mapping[tuple[str, str, int], int]  # how often each source ran
+
+
+class Error(NamedTuple):
     """The variance is `relative * |value|**2 + absolute`. Its arrays are shared, and never changed."""
 
     relative: Variance = 0.0
     absolute: Variance = 0.0
-    sources: Mapping[Source, float] = field(default_factory=dict)  # shares of the variance
+    sources: Mapping[Source, float] = {}  # shares of the variance
     # A result is rounded when it is next used, so that the output's own rounding, which `compare` adds, counts once.
     unrounded: Source | None = None
     cast: DType | None = None  # what the reference itself asked to round it to
@@ -43,6 +45,8 @@ class Error:
     role: Role | None = None
     # Of a matrix product: the variance grows so many times if a scale that follows is applied to its operands instead.
     prescaled: float = 0.0
+    # Of a matrix product: the relative variance that its accumulator gives to a term that it starts from.
+    carried: float = 0.0
     depth: int = 0  # of the chain of operations behind it
 
     @property
@@ -55,17 +59,7 @@ class Error:
         return not (is_array(self.relative) or is_array(self.absolute))
 
     def sized(self, relative: Variance, absolute: Variance) -> "Error":
-        return Error(
-            relative,
-            absolute,
-            self.sources,
-            self.unrounded,
-            self.cast,
-            self.coarse,
-            self.role,
-            self.prescaled,
-            self.depth,
-        )
+        return self._replace(relative=relative, absolute=absolute)
 
 
 EXACT = Error()
@@ -143,7 +137,7 @@ def combined(data: Array, parts: Iterable[Error], like: Error = EXACT) -> Error:
     for part in sorted(parts, key=lambda part: getattr(part.absolute, "size", 1)):
         absolute = plus(absolute, part.absolute)
     sources = parts[0].sources if len(parts) == 1 else mixed(parts, _shares(data, parts))
-    return Error(relative, absolute, sources, like.unrounded, like.cast, like.coarse, like.role, 0.0, like.depth)
+    return Error(relative, absolute, sources, like.unrounded, like.cast, like.coarse, like.role, depth=like.depth)
 
 
 def mixed(errors: Sequence[Error], weights: Sequence[float]) -> dict[Source, float]:
@@ -180,9 +174,9 @@ def noise(random: np.random.Generator, like: Array) -> Array:
     return (real + 1j * random.standard_normal(like.shape)) * 0.5**0.5 if like.dtype.kind == "c" else real
 
 
-def shared(error: Error, size: int, calls: Mapping[Source, int]) -> float:
+def shared(error: Error, size: int, calls: Calls) -> float:
     """The share of the variance whose errors are common to several of so many elements."""
-    return sum(share for source, share in error.sources.items() if 2 * source.size * calls.get(source, 1) <= size)
+    return sum(share for source, share in error.sources.items() if 2 * source.size * calls.get(source[:3], 1) <= size)
 
 
 def repeats(data: Array, roundoff: float = 0.0) -> int:

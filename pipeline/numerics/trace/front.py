@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.core.dtypes import Array
+from pipeline.numerics.trace.call import Call
 from pipeline.numerics.trace.error import Value
 from pipeline.numerics.trace.memory import layout_of
 from pipeline.numerics.trace.rules import Rule, apply
@@ -16,7 +17,7 @@ from pipeline.numerics.trace.slices.axes import broadcast
 from pipeline.numerics.trace.slices.deferring import Operand, defer, deferred, is_large
 from pipeline.numerics.trace.slices.graph import Window
 from pipeline.numerics.trace.steps import cast
-from pipeline.numerics.trace.tracer import Call, Tracer
+from pipeline.numerics.trace.tracer import Tracer
 
 Key = int | str  # an argument's position or keyword
 NUMBERS = (bool, int, float, complex, np.number, np.bool_)

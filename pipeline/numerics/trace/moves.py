@@ -1,14 +1,13 @@
 """Operations that round nothing: they move values, or choose among them."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from pipeline.core.dtypes import Array
 from pipeline.numerics.choices.observer import Ranked
+from pipeline.numerics.trace.call import Call
 from pipeline.numerics.trace.error import Error, Role, Value, combined, expanded, is_zero, merged
 from pipeline.numerics.trace.secants import across, doubtful, flipped
-from pipeline.numerics.trace.tracer import Call, Tracer
+from pipeline.numerics.trace.tracer import Tracer
 from pipeline.numerics.trace.widths import widened
 
 
@@ -51,7 +50,7 @@ def choose(call: Call, results: list[Array]) -> list[Error]:
 
 def peak(call: Call, results: list[Array]) -> list[Error]:
     error, *rest = choose(call, results)
-    return [replace(error, role="peak", cast=error.cast or call.tracer.narrow(error.coarse)), *rest]
+    return [error._replace(role="peak", cast=error.cast or call.tracer.narrow(error.coarse)), *rest]
 
 
 def mirror(call: Call, results: list[Array]) -> list[Error]:
@@ -83,7 +82,7 @@ def rank(tracer: Tracer, scores: Value, indices: Array, axis: int, **order: obje
     if not error.uniform:
         error = error.sized(0.0, np.take_along_axis(Value(data, error).full_variance(), places, axis))
     role: Role | None = "peak" if indices.shape[axis] == 1 else None
-    return Value(np.take_along_axis(data, places, axis), replace(error, role=role)), Value(indices)
+    return Value(np.take_along_axis(data, places, axis), error._replace(role=role)), Value(indices)
 
 
 def scatter(tracer: Tracer, target: Value, places: Array, source: Value) -> Value:

@@ -1,11 +1,13 @@
-"""Arithmetic and functions, element by element."""
+"""Arithmetic, element by element."""
 
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Mapping
 
 import numpy as np
 
 from pipeline.core.dtypes import Array
 from pipeline.core.judges import SIGMAS
+from pipeline.numerics.trace.call import Call
 from pipeline.numerics.trace.error import (
     NEGLIGIBLE,
     SHARE,
@@ -22,23 +24,18 @@ from pipeline.numerics.trace.error import (
     squared,
     tamed,
 )
-from pipeline.numerics.trace.secants import across
-from pipeline.numerics.trace.tracer import Call
 from pipeline.numerics.trace.widths import fits
 
-FUNCTION = 12.0  # float32 roundings that a library's exp or sin is worth: it may be several ULPs off
-SPECIAL = 400.0  # and its Bessel or gamma function, which is also that far off beside 1
 LINEAR = (0.1 / SIGMAS) ** 2  # up to this relative variance, a derivative is as good as a secant
-GENTLE = (0.7 / SIGMAS) ** 2  # the same for exp, which has no pole
 ORDINARY_OFFSET = 16.0  # mean squared over variance, up to which a one-pass variance is a usual form
 LARGEST_SHIFT = 2.0**16  # of logits that a kernel may take through their logsumexp
 
 
-def _most(variance: Variance) -> float:
+def most(variance: Variance) -> float:
     return float(variance.max(initial=0.0) if is_array(variance) else variance)
 
 
-def _unrounded(call: Call, result: Array) -> Error | None:
+def exactly(call: Call, result: Array) -> Error | None:
     """The error of arithmetic that cannot round, as with small whole numbers."""
     if all(value.error.exact for value in call.terms):
         tracer, coarse = call.tracer, call.coarse
@@ -48,15 +45,20 @@ def _unrounded(call: Call, result: Array) -> Error | None:
 
 
 def add(call: Call, results: list[Array]) -> list[Error]:
+    carried = [value.error.carried for value in reversed(call.terms)]
     (a, b), result = call.round_terms(), results[0]
-    if b.error.role != "peak" and (error := _unrounded(call, result)):
+    if b.error.role != "peak" and (error := exactly(call, result)):
         return [error]
-    parts = [Error(0.0, v.variance() * (2 if a is b else 1), v.error.sources) for v in (a, b) if not v.error.exact]
+    parts = [_term(value, result) for value in (a, b) * (2 if a is b else 1) if not value.error.exact]
     narrow, subtracts = call.tracer.narrow(call.coarse), call.name == "sub" and result.dtype.kind == "f" and result.size
     if subtracts and b.error.role == "peak":
         return [_below_peak(call, result, parts)]
     if subtracts and b.error.role in ("sum", "mass") and b.data.size < result.size and not narrow:
         parts.append(_one_pass(call, result))
+    for start, rate in zip((a, b), carried, strict=True):
+        if rate:
+            source = call.tracer.source(call.name, result.size)
+            parts.append(Error(0.0, tamed(rate * squared(start.data)), {source: 1.0}))
     given, other = (a, b) if a.error.exact else (b, a)
     if narrow and given.error.exact and not other.error.exact and min(given.data.size, other.data.size) > 1:
         # A kernel may group the terms otherwise, and so round a sum that holds this one.
@@ -64,7 +66,20 @@ def add(call: Call, results: list[Array]) -> list[Error]:
         parts.append(Error(0.0, tamed(rounding.relative * squared(given.data), given.data), rounding.sources))
     error = call.computed(result, parts, underflows=False)
     positive = call.name == "add" and all(v.error.role == "mass" or _is_positive_constant(v) for v in (a, b))
-    return [replace(error, role="mass") if positive else error]
+    return [error._replace(role="mass") if positive else error]
+
+
+def _term(value: Value, result: Array) -> Error:
+    """The error that a value gives to a sum."""
+    sources = value.error.sources
+    return Error(0.0, value.variance(), shifting(sources, True) if value.data.size < result.size else sources)
+
+
+def shifting(sources: Mapping[Source, float], shifts: bool) -> dict[Source, float]:
+    marked: dict[Source, float] = defaultdict(float)
+    for source, share in sources.items():
+        marked[source._replace(shifts=shifts and source.size > 0)] += share
+    return marked
 
 
 def _is_positive_constant(value: Value) -> bool:
@@ -77,7 +92,7 @@ def _below_peak(call: Call, result: Array, parts: list[Error]) -> Error:
     spread = np.log(result.size / peak.size)
     shift = (np.fmin(np.abs(peak), LARGEST_SHIFT) + spread) * tracer.formats.work.roundoff
     # Computed logits may be computed anew for the second pass, and then do not cancel in float32.
-    own = [Error(0.0, SHARE * (16 if parts else 2) * shift**2, {tracer.source("logsumexp", peak.size): 1.0})]
+    own = [Error(0.0, SHARE * (16 if parts else 6) * shift**2, {tracer.source("logsumexp", peak.size): 1.0})]
     if parts:
         error = combined(result, parts)
         variance = np.multiply(error.absolute, result != 0)
@@ -85,7 +100,7 @@ def _below_peak(call: Call, result: Array, parts: list[Error]) -> Error:
     elif narrow := tracer.narrow(call.coarse):  # it may be the exp of a stored log_softmax
         source = tracer.source("log_softmax", repeats(result - spread, narrow.roundoff) or result.size)
         own.append(Error(0.0, SHARE / 3 * (narrow.roundoff * spread) ** 2, {source: 1.0}))
-    return replace(call.computed(result, own, underflows=False), role="gap")
+    return call.computed(result, own, underflows=False)._replace(role="gap")
 
 
 def _one_pass(call: Call, result: Array) -> Error:
@@ -98,7 +113,7 @@ def _one_pass(call: Call, result: Array) -> Error:
     return Error(rate * offset**2, 0.0, {call.tracer.source("mean", mean.size): 1.0})
 
 
-def _is_power_of_two(value: Value) -> bool:
+def is_power_of_two(value: Value) -> bool:
     def all_are(data: Array) -> bool:
         return bool((np.abs(np.frexp(data)[0]) == 0.5).all())
 
@@ -106,7 +121,7 @@ def _is_power_of_two(value: Value) -> bool:
     return value.error.exact and data.dtype.kind in "fiu" and data.size > 0 and all_are(sample(data)) and all_are(data)
 
 
-def _relative(value: Value) -> Variance:
+def relative_variance(value: Value) -> Variance:
     """Infinite for a zero that has an error."""
     relative, absolute = value.error.relative, value.error.absolute
     return relative if is_zero(absolute) else plus(relative, np.fmax(absolute / squared(value.data), 0.0))
@@ -117,7 +132,7 @@ def _scaled(value: Value, factor: Array, result: Array, *, divide: bool = False)
     relative, absolute, sources = value.error.relative, value.error.absolute, value.error.sources
     if is_zero(absolute):
         return value.error
-    if value.data.size < result.size and _most(small := _relative(value)) < 1:
+    if value.data.size < result.size and most(small := relative_variance(value)) < 1:
         return Error(small, 0.0, sources)
     if not is_array(absolute) and absolute < NEGLIGIBLE and factor.dtype.kind == "f" and not divide:
         top = absolute * max(-factor.min(initial=0.0), factor.max(initial=0.0)) ** 2
@@ -134,7 +149,7 @@ def _prescaled(call: Call) -> list[Value]:
         place, (data, error) = (0, a) if a.error.prescaled else (1, b)
         source = call.tracer.source("the scaled operands of a matrix product", data.size)
         call.operands[place] = Value(
-            data, replace(error, absolute=error.absolute * error.prescaled, sources={source: 1.0})
+            data, error._replace(absolute=error.absolute * error.prescaled, sources={source: 1.0})
         )
     return call.round_terms()
 
@@ -144,11 +159,11 @@ def multiply(call: Call, results: list[Array]) -> list[Error]:
     if (error := _rescaled(call, result, 0, 1) or _rescaled(call, result, 1, 0)) is not None:
         return [error]
     a, b = _prescaled(call)
-    if error := _unrounded(call, result):
+    if error := exactly(call, result):
         return [error]
     parts = [_scaled(a, b.data, result)] * 4 if a is b else [_scaled(a, b.data, result), _scaled(b, a.data, result)]
     if a.error.role == b.error.role == "saturated":
-        return [_saturating(call, result, parts, 2, 1)]
+        return [saturating(call, result, parts, 2, 1)]
     if is_array(a.error.absolute) and is_array(b.error.absolute):  # what is left where both are near zero
         parts.append(Error(0.0, SIGMAS**2 / 4 * a.error.absolute * b.error.absolute, a.error.sources))
     return [_keeping_role(call, call.computed(result, parts, roundings=2 + 2 * (result.dtype.kind == "c")))]
@@ -159,8 +174,8 @@ def divide(call: Call, results: list[Array]) -> list[Error]:
     if (error := _rescaled(call, result, 0, 1, divide=True)) is not None:
         return [error]
     a, b = _prescaled(call)
-    relative = _relative(b)
-    if b.error.role != "mass" and _most(relative) > LINEAR:  # it has no limit where the divisor may be zero
+    relative = relative_variance(b)
+    if b.error.role != "mass" and most(relative) > LINEAR:  # it has no limit where the divisor may be zero
         relative = tamed(relative / np.maximum(1 - SIGMAS * np.sqrt(relative), 0.0) ** 2)
     parts = [_scaled(a, b.data, result, divide=True), Error(relative, 0.0, b.error.sources)]
     # A kernel may multiply by the reciprocal, which for a constant is off alike everywhere.
@@ -173,95 +188,20 @@ def divide(call: Call, results: list[Array]) -> list[Error]:
 def _rescaled(call: Call, result: Array, scaled: int, scale: int, *, divide: bool = False) -> Error | None:
     """A power of two rounds nothing."""
     value, factor = call.terms[scaled], call.terms[scale]
-    if not _is_power_of_two(factor):
+    if not is_power_of_two(factor):
         return None
     error = _scaled(value, factor.data, result, divide=divide)
     unrounded = value.error.unrounded or call.tracer.source(call.name, result.size)
-    return replace(value.error.sized(error.relative, error.absolute), unrounded=unrounded, coarse=call.coarse)
+    return value.error.sized(error.relative, error.absolute)._replace(unrounded=unrounded, coarse=call.coarse)
 
 
 def _keeping_role(call: Call, error: Error) -> Error:
     """A sum over its count is a mean."""
     a, b = call.terms
-    return replace(error, role=a.error.role) if a.error.role in ("sum", "mass") and b.data.size == 1 else error
+    return error._replace(role=a.error.role) if a.error.role in ("sum", "mass") and b.data.size == 1 else error
 
 
-_EXPONENTS = {"square": 2.0, "sqrt": 0.5, "rsqrt": -0.5, "reciprocal": -1.0, "cbrt": 1 / 3}
-
-
-def power(call: Call, results: list[Array]) -> list[Error]:
-    result, exponent = results[0], _EXPONENTS.get(call.name)
-    if exponent is None and (given := call.terms[1]).data.size == 1 and given.error.exact:
-        exponent = abs(given.data.item())
-        call.guides = frozenset({1})  # a constant exponent is the function's own, and not rounded
-    base, *rest = call.round_terms()
-    if (exponent == 2 or _is_power_of_two(base)) and (error := _unrounded(call, result)):
-        return [error]
-    if exponent is not None and _most(relative := _relative(base)) * max(exponent**2, 1) <= LINEAR:
-        parts = [Error(exponent**2 * relative, 0.0, base.error.sources)]
-    else:
-        parts = across(call, result)
-    if exponent == 2:
-        return [
-            _saturating(call, result, parts, 2, 1) if base.error.role == "saturated" else call.computed(result, parts)
-        ]
-    if rest or (call.name == "pow" and exponent is not None and exponent * 2 % 1):
-        parts.append(_through_exp(call, np.log(np.abs(result))))
-    return [call.computed(result, parts, FUNCTION, inner=1 + (abs(exponent or 0) > 3))]
-
-
-def _through_exp(call: Call, exponent: Array) -> Error:
-    """A kernel may round the exponent once more, as exp2(x * log2(e)) does."""
-    if call.tracer.narrow(call.coarse):
-        return Error()  # the 16-bit roundings are far larger
-    relative = np.fmin(squared(exponent), 1e6) * (2 * SHARE * call.tracer.formats.work.roundoff**2)
-    return Error(relative, 0.0, {call.tracer.source(call.name, exponent.size): 1.0})
-
-
-def exp(call: Call, results: list[Array]) -> list[Error]:
-    (x,), result = call.round_terms(), results[0]
-    if call.name == "exp2" and _is_power_of_two(Value(result)) and (error := _unrounded(call, result)):
-        return [error]
-    variance = x.variance()
-    # Masked logits may be far from exact, and still give exactly 0.
-    if _most(variance) <= GENTLE or (x.error.role == "gap" and _most(variance * (x.data > -1e4)) <= GENTLE):
-        parts = [Error(variance, 0.0, x.error.sources)]
-    elif x.error.role == "gap":  # it cannot rise above 0
-        reach = SIGMAS * np.sqrt(variance)
-        rise = call.on([np.asarray(np.minimum(x.data + reach, 0.0))])[0] - result
-        change = np.fmax(rise, result * np.minimum(reach, 1.0)) / SIGMAS
-        parts = [Error(0.0, tamed(squared(change)), x.error.sources)]
-    else:
-        parts = across(call, result)
-    error = call.computed(result, [*parts, _through_exp(call, x.data)], FUNCTION, inner=1)
-    return [replace(error, role="mass") if result.dtype.kind == "f" else error]
-
-
-def function(call: Call, results: list[Array]) -> list[Error]:
-    terms, result = call.round_terms(), results[0]
-    error = call.computed(result, across(call, result), FUNCTION, inner=1)
-    if call.name == "log2" and terms[0].error.exact:  # an exponent is read off, and a floor of it is certain
-        error = error.sized(np.where(result % 1 == 0, 0.0, error.relative), 0.0)
-    return [error, *[Error()] * (len(results) - 1)]
-
-
-def _beside_one(call: Call, size: Variance, roundings: float) -> Error:
-    variance = SHARE * roundings * call.tracer.formats.work.roundoff**2
-    return Error(0.0, variance * size, {call.tracer.source(call.name, call.terms[0].data.size): 1.0})
-
-
-def near_identity(call: Call, results: list[Array]) -> list[Error]:
-    """Kernels get tanh, expm1, log1p and the like by adding or subtracting 1, unless all their data is tiny."""
-    call.round_terms()
-    result = results[0]
-    largest = np.fmax.reduce(np.abs(result), axis=None, initial=0.0)
-    parts = [*across(call, result), _beside_one(call, min(1.0, largest * 2.0**12) ** 2, 4)]
-    if call.name in ("tanh", "erf"):
-        return [_saturating(call, result, parts, FUNCTION, 2)]
-    return [call.computed(result, parts, FUNCTION, inner=1)]
-
-
-def _saturating(call: Call, result: Array, parts: list[Error], roundings: float, inner: float) -> Error:
+def saturating(call: Call, result: Array, parts: list[Error], roundings: float, inner: float) -> Error:
     """Rounding cannot move a value further than to 1, which matters to 1 + tanh(x) and to 1 - tanh(x)**2."""
     narrow = call.tracer.narrow(call.coarse)
     if narrow is None or result.dtype.kind == "c":
@@ -271,34 +211,4 @@ def _saturating(call: Call, result: Array, parts: list[Error], roundings: float,
     if few := repeats(result, narrow.roundoff):
         rounding = Error(sources={next(iter(rounding.sources))._replace(size=few): 1.0})
     error = call.computed(result, [*parts, Error(0.0, own, rounding.sources)], roundings)
-    return replace(error, unrounded=None, role="saturated")
-
-
-def sigmoid(call: Call, results: list[Array]) -> list[Error]:
-    (x,), result = call.round_terms(), results[0]
-    parts = [*across(call, result), _through_exp(call, np.minimum(x.data.real, 0))]
-    return [_saturating(call, result, parts, FUNCTION, 3)]
-
-
-def special(call: Call, results: list[Array]) -> list[Error]:
-    """Series and recurrences lose more, and move their argument as they reduce it."""
-    result, tracer = results[0], call.tracer
-    moved = tracer.rounding(tracer.formats.work, tracer.source(call.name, result.size), FUNCTION)
-    terms = {id(value): value for value in call.round_terms() if value.data.dtype.kind in "fc" and value.data.ndim}
-    shaken = {
-        key: Value(
-            data, replace(error, relative=error.relative + moved.relative, sources=error.sources or moved.sources)
-        )
-        for key, (data, error) in terms.items()
-    }
-    call.operands = [shaken.get(id(value), value) for value in call.operands]
-    parts = [*across(call, result), _beside_one(call, np.fmin(1.0, squared(result) * 2.0**24), FUNCTION)]
-    return [call.computed(result, parts, SPECIAL, inner=8), *[Error()] * (len(results) - 1)]
-
-
-def remainder(call: Call, results: list[Array]) -> list[Error]:
-    """A kernel may take it as a - b * floor(a / b)."""
-    (a, _), result = call.round_terms(), results[0]
-    if (error := _unrounded(call, result)) and (result.dtype.kind != "f" or not (a.data % 1).any()):
-        return [error]
-    return [call.computed(result, [*across(call, result), _beside_one(call, squared(a.data - result), 2)])]
+    return error._replace(unrounded=None, role="saturated")

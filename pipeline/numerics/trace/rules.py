@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from pipeline.core.dtypes import Array
-from pipeline.numerics.trace import moves, pointwise, steps, sums
+from pipeline.numerics.trace import functions, linear, moves, pointwise, steps, sums
+from pipeline.numerics.trace.call import Call
 from pipeline.numerics.trace.error import Error, Value
 from pipeline.numerics.trace.secants import shaken
-from pipeline.numerics.trace.tracer import Call
 from pipeline.numerics.trace.widths import WIDE, is_inexact, widened
 
 # A rule gives each result its error. One that offers a choice to the observer may replace a result in the list.
@@ -25,12 +25,12 @@ _NAMES: dict[Rule, str] = {
     pointwise.add: "add sub",
     pointwise.multiply: "mul",
     pointwise.divide: "div",
-    pointwise.power: "pow square sqrt rsqrt reciprocal cbrt",
-    pointwise.exp: "exp exp2",
-    pointwise.sigmoid: "sigmoid",
-    pointwise.near_identity: "tanh erf expm1 log1p sinh asinh atanh",
-    pointwise.function: "log log2 log10 sin cos tan asin acos atan atan2 cosh hypot angle deg2rad rad2deg frexp ldexp",
-    pointwise.remainder: "remainder fmod",
+    functions.power: "pow square sqrt rsqrt reciprocal cbrt",
+    functions.exp: "exp exp2",
+    functions.sigmoid: "sigmoid",
+    functions.near_identity: "tanh erf expm1 log1p sinh asinh atanh",
+    functions.function: "log log2 log10 sin cos tan asin acos atan atan2 cosh hypot angle deg2rad rad2deg frexp ldexp",
+    functions.remainder: "remainder fmod",
     moves.mirror: "neg abs conj_physical positive",
     moves.choose: "relu clamp clamp_min clamp_max maximum minimum fmax fmin hardtanh copysign nan_to_num cummax cummin"
     " max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d adaptive_max_pool3d nextafter",
@@ -43,7 +43,7 @@ _NAMES: dict[Rule, str] = {
 }
 RULES = {name: rule for rule, names in _NAMES.items() for name in names.split()}
 
-_MAY_WRAP = (pointwise.add, pointwise.multiply, pointwise.power, sums.total, sums.product, sums.contract)
+_MAY_WRAP = (pointwise.add, pointwise.multiply, functions.power, sums.total, sums.product, linear.contract)
 
 
 def apply(rule: Rule, call: Call) -> list[tuple[Value, np.dtype[np.generic] | None]]:
@@ -55,7 +55,7 @@ def apply(rule: Rule, call: Call) -> list[tuple[Value, np.dtype[np.generic] | No
         natively and all(v.error.exact and v.data.dtype == terms[0].data.dtype for v in terms)
     ):
         _convert(call, widened)
-    results = _whole_product(call) if rule is sums.contract else []
+    results = _whole_product(call) if rule is linear.contract else []
     results = results or call.run([value.data for value in call.operands])
     dtypes = [
         None if result.dtype in WIDE or (natively and is_inexact(result.dtype)) else result.dtype for result in results

@@ -7,8 +7,8 @@ import numpy as np
 
 from pipeline.core.dtypes import Array
 from pipeline.core.judges import SIGMAS
+from pipeline.numerics.trace.call import Call
 from pipeline.numerics.trace.error import SHARE, Error, Value, Variance, noise, squared, tamed
-from pipeline.numerics.trace.tracer import Call
 
 SHAKES = 8
 SHAKE_MARGIN = 4.0  # on a variance that is estimated from so few runs

@@ -1,15 +1,15 @@
 """Operations that jump: roundings to whole numbers, comparisons and casts."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pipeline.core.dtypes import Array, dtype_of
 from pipeline.core.judges import SIGMAS
+from pipeline.numerics.trace.call import Call
 from pipeline.numerics.trace.error import Error, Value, mixed, squared, tamed
-from pipeline.numerics.trace.tracer import Call, Tracer
+from pipeline.numerics.trace.tracer import Tracer
 from pipeline.numerics.trace.widths import is_inexact, narrowed, widened
 
 # For an edge within so many standard deviations, the chance of crossing it. The first lets one jump fit the bound.
@@ -58,7 +58,7 @@ def step(call: Call, results: list[Array]) -> list[Error]:
         return low.astype(result.dtype), high.astype(result.dtype)
 
     sources = mixed([value.error for value in terms], [1.0] * len(terms))
-    results[0], error = stepped(call.tracer, result, ends, replace(state, sources=sources))
+    results[0], error = stepped(call.tracer, result, ends, state._replace(sources=sources))
     return [error]
 
 
@@ -82,9 +82,9 @@ def cast(tracer: Tracer, value: Value, before: np.dtype[Any], dtype: np.dtype[An
         return Value(data, Error(unrounded=unrounded, coarse=coarse, role="given"))
     data = data.astype(np.complex128 if target.part else np.float64)
     if error.unrounded and before.itemsize == 2 and is_inexact(before):  # the reference held it in 16 bits
-        error = replace(error, cast=error.cast or tracer.narrow(coarse))
+        error = error._replace(cast=error.cast or tracer.narrow(coarse))
     if narrows and target.real.roundoff > (error.cast or tracer.formats.work).roundoff:
-        error = replace(error, unrounded=tracer.source("cast", data.size), cast=target.real, coarse=coarse)
+        error = error._replace(unrounded=tracer.source("cast", data.size), cast=target.real, coarse=coarse)
     return Value(data, error)
 
 

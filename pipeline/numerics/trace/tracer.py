@@ -1,12 +1,11 @@
-"""The state of one traced run, and the calls that the rules work on."""
+"""The state of one traced run."""
 
 import sys
 import sysconfig
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -55,7 +54,7 @@ def is_library(file: str) -> bool:
 class Tracer:
     def __init__(self, formats: Formats, observer: Observer | None = None) -> None:
         self.formats, self.observer, self.memory = formats, observer, Memory()
-        self.calls: Counter[Source] = Counter()
+        self.calls: Counter[tuple[str, str, int]] = Counter()
         self.line = ""  # the user's, that is being run
         self.widen_below = 0  # bits: narrower integer arithmetic that would wrap is done in int64
         self.wrapped = 64  # the bits of the narrowest that did wrap
@@ -82,14 +81,14 @@ class Tracer:
         self.line = f"{frame.f_code.co_filename.rpartition('/')[2]}:{frame.f_lineno}" if frame else ""
 
     def source(self, name: str, size: int) -> Source:
-        self.calls[source := Source(name, self.line, size)] += 1
-        return source
+        self.calls[name, self.line, size] += 1
+        return Source(name, self.line, size)
 
     def again(self, source: Source, size: int) -> Source:
         """The same source, with fewer independent errors."""
         if size != source.size:
-            self.calls[source := source._replace(size=size)] += 1
-        return source
+            self.calls[source.name, source.line, size] += 1
+        return source._replace(size=size)
 
     def read(self, array: Array, *, trusted: bool = False) -> Value:
         """An array that the trace has not seen made is a constant, if it is `trusted` or proves to be one."""
@@ -180,7 +179,7 @@ class Tracer:
         """A new array of `dtype` for the reference, that stands for the value."""
         if self.jitter and not value.error.exact and is_inexact(value.data.dtype):
             data = np.asarray(value.data + noise(self.jitter, value.data) * np.sqrt(value.variance()))
-            value = Value(data, replace(value.error, relative=0.0, absolute=0.0, sources={}, prescaled=0.0))
+            value = Value(data, value.error._replace(relative=0.0, absolute=0.0, sources={}, prescaled=0.0))
         visible = narrowed(value.data, dtype)
         wide = None if visible is value.data or dtype in WIDE or not is_inexact(dtype) else widened(value.data)
         dense = root_of(visible).nbytes == visible.nbytes and min(visible.strides, default=1) > 0
@@ -223,61 +222,3 @@ class Tracer:
         elif matrix:  # a kernel may have scaled it down first, and so nearer to underflow
             rounding = rounding.sized(rounding.relative, 32 * rounding.absolute)
         return Value(data, combined(data, [error, rounding], error))
-
-
-@dataclass
-class Call:
-    """One operation of either library."""
-
-    tracer: Tracer
-    name: str
-    operands: list[Value]
-    run: Callable[[Sequence[Array]], list[Array]]  # the same operation, on other arrays in place of the operands
-    guides: frozenset[int] = frozenset()  # the operands that are indices or masks
-    options: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def terms(self) -> list[Value]:
-        """The operands that are not guides."""
-        return [value for place, value in enumerate(self.operands) if place not in self.guides]
-
-    @property
-    def coarse(self) -> bool:
-        return any(value.error.coarse for value in self.terms)
-
-    def on(self, arrays: Sequence[Array]) -> list[Array]:
-        """The results for other terms, with the same guides."""
-        rest = iter(arrays)
-        return self.run([v.data if place in self.guides else next(rest) for place, v in enumerate(self.operands)])
-
-    def with_one(self, place: int, array: Array) -> list[Array]:
-        return self.run([np.asarray(array) if at == place else v.data for at, v in enumerate(self.operands)])
-
-    def round_terms(self, *, matrix: bool = False) -> list[Value]:
-        """For an operation that computes. Terms that were one and the same stay so."""
-        coarse = self.coarse
-        used = {id(value): value for value in self.terms}
-        used = {key: self.tracer.used(value, coarse, matrix=matrix) for key, value in used.items()}
-        self.operands = [used.get(id(value), value) for value in self.operands]
-        return self.terms
-
-    def computed(
-        self,
-        result: Array,
-        parts: Sequence[Error],
-        roundings: float = 2.0,
-        inner: float = 0.0,
-        *,
-        underflows: bool = True,
-    ) -> Error:
-        """The error of a result, from that of its terms, `roundings` in float32 and `inner` ones in 16 bits."""
-        tracer, coarse = self.tracer, self.coarse
-        source = tracer.source(self.name, result.size)
-        own, depth = [], 1 + max((value.error.depth for value in self.operands), default=0)
-        if result.dtype.kind in "fc":
-            own = [tracer.rounding(tracer.formats.work, source, roundings)] if roundings else []
-            if inner and (narrow := tracer.narrow(coarse)):
-                own.append(tracer.rounding(narrow, source, inner))
-        if not underflows:
-            own = [part.sized(part.relative, 0.0) if part.absolute < NEGLIGIBLE else part for part in own]
-        return combined(result, [*parts, *own], Error(unrounded=source, coarse=coarse, depth=depth))

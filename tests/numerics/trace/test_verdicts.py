@@ -231,6 +231,24 @@ def test_a_recurrence_whose_errors_cancel_keeps_a_useful_limit(dtype):
     assert not passes(case, wrong)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_an_error_that_shifts_a_whole_row_does_not_cancel_with_the_signs_of_its_terms(dtype):
+    def divergence(a, b):
+        return (a.softmax(-1) * (a.log_softmax(-1) - b.log_softmax(-1))).sum(-1)
+
+    inputs = {name: normal(64, 2000, dtype=dtype, scale=0.5, seed=at) for at, name in enumerate("ab")}
+    case, (a, b) = case_of(divergence, inputs, "torch"), (torch.tensor(each.values()) for each in inputs.values())
+    logs = [each - torch.tensor(to(each.logsumexp(-1, True).numpy(), dtype)) for each in (a, b)]
+    assert passes(case, (logs[0].exp() * (logs[0] - logs[1])).sum(-1))
+    assert not passes(case, golden(case) * (1.001 if dtype == "float32" else 1.25))
+
+
+def test_terms_that_underflow_loosen_no_attention():
+    inputs = {name: normal(70, 48, scale=30, seed=at) for at, name in enumerate("qkv")}
+    case = case_of(attention, inputs)
+    assert passes(case, *as_written(attention, inputs)) and not passes(case, golden(case) * 1.02)
+
+
 def test_float64_is_judged_at_its_own_precision():
     inputs = {"x": normal(8, 200, dtype="float64")}
     case, x = case_of(softmax, inputs), inputs["x"].values()

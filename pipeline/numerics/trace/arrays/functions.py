@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.core.dtypes import Array
-from pipeline.numerics.trace import moves, pointwise, steps, sums
+from pipeline.numerics.trace import functions, linear, moves, steps, sums
 from pipeline.numerics.trace.arrays.formulas import FORMULAS
 from pipeline.numerics.trace.arrays.methods import call, leaves, put, value_of, view_or_move
 from pipeline.numerics.trace.arrays.watched import HANDLERS, NUMPY, paused, plain, watched
@@ -50,7 +50,7 @@ _MOVES = {
 _RULES: dict[str, Rule] = {
     **dict.fromkeys(_names("nanmax nanmin median nanmedian nan_to_num"), moves.choose),
     **dict.fromkeys(_names("round around fix"), steps.step),
-    **dict.fromkeys(_names("angle sinc i0 interp"), pointwise.special),
+    **dict.fromkeys(_names("angle sinc i0 interp"), functions.special),
     **dict.fromkeys(_names("nansum trace nancumsum"), sums.total),
 }
 _COUNTS: dict[str, Callable[..., float]] = {
@@ -103,15 +103,15 @@ def _primitive(tracer: Tracer, name: str, function: Any, args: tuple[Any, ...], 
         return assign(tracer, plain(args[0]), *value_of(tracer, changed))
     if name in _COUNTS:
         operands = [np.asanyarray(each) for each in args[:2]]
-        return run(sums.contract, name, function, *operands, *args[2:], count=lambda _: _COUNTS[name](*args))
+        return run(linear.contract, name, function, *operands, *args[2:], count=lambda _: _COUNTS[name](*args))
     if name == "tensordot":
         return run(
-            sums.contract, name, function, *args, count=lambda y: math.sqrt(args[0].size * args[1].size / y.size)
+            linear.contract, name, function, *args, count=lambda y: math.sqrt(args[0].size * args[1].size / y.size)
         )
     if name == "einsum" and isinstance(args[0], str):
         return _einsum(run, *args)
     if function.__module__.startswith("numpy.fft"):
-        return run(sums.transform, name, function, *args, axes=_transformed_axes(name, *args, **kwargs))
+        return run(linear.transform, name, function, *args, axes=_transformed_axes(name, *args, **kwargs))
     if name == "bincount":
         weighted = args[1:] or kwargs.get("weights") is not None
         return run(sums.total if weighted else moves.discrete, name, function, *args, guides=(0,))
@@ -135,7 +135,7 @@ def _einsum(run: Any, formula: str, *operands: Any) -> Any:
     if len(operands) == 1:
         rule = sums.total if summed else moves.move
         return run(rule, "einsum", lambda *args, **kwargs: np.einsum(*args, **kwargs).copy(), formula, *operands)
-    return run(sums.contract, "einsum", _contracted, formula, *operands, count=lambda _: math.prod(summed))
+    return run(linear.contract, "einsum", _contracted, formula, *operands, count=lambda _: math.prod(summed))
 
 
 def _contracted(*args: Any, **kwargs: Any) -> Any:

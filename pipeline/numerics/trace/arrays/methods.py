@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.core.dtypes import Array
-from pipeline.numerics.trace import moves, pointwise, steps, sums
+from pipeline.numerics.trace import functions, linear, moves, steps, sums
 from pipeline.numerics.trace.arrays.watched import HANDLERS, NUMPY, paused, plain, watched
 from pipeline.numerics.trace.error import Value
 from pipeline.numerics.trace.front import assign, converted, overwritten, perform
@@ -162,11 +162,11 @@ def _ufunc(tracer: Tracer, ufunc: Any, method: str, inputs: tuple[Any, ...], kwa
         result = call(tracer, rule, label, function, *inputs, kwargs=kwargs, **details)
     elif name in _CONTRACTING:
         result = call(
-            tracer, sums.contract, name, function, *inputs, kwargs=kwargs, count=lambda _: inputs[0].shape[-1]
+            tracer, linear.contract, name, function, *inputs, kwargs=kwargs, count=lambda _: inputs[0].shape[-1]
         )
     else:
         where = kwargs.pop("where", True)
-        rule = RULES.get(name, pointwise.special) if method == "__call__" or name == "mul" else shaken
+        rule = RULES.get(name, functions.special) if method == "__call__" or name == "mul" else shaken
         if method == "outer" and name in RULES:
             inputs, function, rule = (
                 (_getitem(tracer, inputs[0], (..., *[None] * np.ndim(inputs[1]))), inputs[1]),

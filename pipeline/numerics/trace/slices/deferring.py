@@ -10,13 +10,14 @@ import numpy as np
 
 from pipeline.core.dtypes import Array
 from pipeline.core.tensors import Tensor
-from pipeline.numerics.trace import moves, pointwise, sums
+from pipeline.numerics.trace import functions, linear, moves, pointwise, sums
+from pipeline.numerics.trace.call import Call
 from pipeline.numerics.trace.error import Error, Value
 from pipeline.numerics.trace.rules import Rule, apply
 from pipeline.numerics.trace.slices.axes import Form, broadcast, probed, stand_in
 from pipeline.numerics.trace.slices.graph import Node, Shape, Window
 from pipeline.numerics.trace.slices.replay import SLICE
-from pipeline.numerics.trace.tracer import Call, Tracer
+from pipeline.numerics.trace.tracer import Tracer
 from pipeline.numerics.trace.widths import WIDE, is_inexact, widened
 
 SMALLEST = 64  # elements; a smaller result may steer the reference, as a number or a condition
@@ -24,8 +25,8 @@ DEEPEST = 100  # operations in a chain that waits; a loop would build one withou
 _NO_RESERVE = 0x4000 * (sys.platform == "linux")  # lets a mapping exceed the machine's memory
 
 _ELEMENTWISE = (
-    *(pointwise.add, pointwise.multiply, pointwise.divide, pointwise.power, pointwise.exp, pointwise.sigmoid),
-    *(pointwise.near_identity, pointwise.function, moves.mirror),
+    *(pointwise.add, pointwise.multiply, pointwise.divide, functions.power, functions.exp, functions.sigmoid),
+    *(functions.near_identity, functions.function, moves.mirror),
 )
 _ELEMENTWISE_NAMES = "where masked_fill clone copy relu clamp clamp_min clamp_max maximum minimum fmax fmin hardtanh"
 
@@ -56,7 +57,7 @@ def deferred(rule: Rule, call: Call, operands: list[Operand], like: Callable[[An
     if not all(map(math.prod, shapes)) or not (
         elementwise
         or (reduces and len(shapes) == 1)
-        or (rule is sums.contract and not call.name.startswith(("conv", "corr")))
+        or (rule is linear.contract and not call.name.startswith(("conv", "corr")))
     ):
         return None
     dtypes = [each.node.dtype if isinstance(each, Window) else each.data.dtype for each in operands]
@@ -74,7 +75,7 @@ def deferred(rule: Rule, call: Call, operands: list[Operand], like: Callable[[An
         return apply(rule, Call(tracer, name, values, run, guides, options))[0][0]
 
     name, run, guides = call.name, call.run, call.guides
-    return defer(call.tracer, compute, operands, form, like(results[0].dtype), reuses=rule is sums.contract)
+    return defer(call.tracer, compute, operands, form, like(results[0].dtype), reuses=rule is linear.contract)
 
 
 def defer(

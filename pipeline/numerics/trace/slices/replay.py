@@ -3,7 +3,6 @@
 import copy
 import itertools
 from collections import Counter
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from pipeline.core.dtypes import Array
 from pipeline.core.parallel import ranges
 from pipeline.numerics.blocks import map_blocks
-from pipeline.numerics.trace.error import NEGLIGIBLE, Error, Source, Value, Variance, is_array, merged
+from pipeline.numerics.trace.error import NEGLIGIBLE, Calls, Error, Value, Variance, is_array, merged
 from pipeline.numerics.trace.memory import Cell, layout_of
 from pipeline.numerics.trace.slices.graph import Cut, Digit, Node, Spans, Window, cut_array, cut_shape, cut_view
 from pipeline.numerics.trace.widths import WIDE, widened
@@ -33,8 +32,8 @@ def computed(tracer: "Tracer", node: Node, into: Array | None = None) -> Value:
             into = np.empty(node.shape, WIDE[node.dtype.kind == "c"])
         whole = _Whole(into, slices)
 
-        def run(span: tuple[int, int]) -> Counter[Source]:
-            own, calls, kept = copy.copy(tracer), Counter[Source](), Memo()
+        def run(span: tuple[int, int]) -> Calls:
+            own, calls, kept = copy.copy(tracer), Counter[tuple[str, str, int]](), Memo()
             for number in range(*span):
                 own.calls, memo = Counter(), Memo()
                 whole.put(number, _Slice(own, memo, kept).of(node, slices[number]))
@@ -184,7 +183,7 @@ class _Whole:
         relative = self._joined([error.relative for error in errors])
         absolute = self._joined([error.absolute for error in errors]) if self.full is None else self.full
         error = merged(errors, [1.0] * len(errors), relative, absolute)
-        return Value(self.data, replace(error, prescaled=min(each.prescaled for each in errors)))
+        return Value(self.data, error._replace(prescaled=errors[0].prescaled, carried=errors[0].carried))
 
     def _joined(self, parts: list[Variance]) -> Variance:
         if not any(map(is_array, parts)) and (max(parts) < NEGLIGIBLE or max(parts) == min(parts)):

@@ -15,6 +15,7 @@ from pipeline.numerics.trace.rules import drawn
 from pipeline.numerics.trace.tensors.formulas import FORMULAS
 from pipeline.numerics.trace.tensors.memory import PATCHES, adopt, array_of, known
 from pipeline.numerics.trace.tensors.operations import aten, call, made, primitive, read, without_rule
+from pipeline.numerics.trace.tensors.special import SPECIAL
 from pipeline.numerics.trace.tracer import ACTIVE, Tracer
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -91,6 +92,11 @@ class _Mode(TorchDispatchMode):
             with self:
                 if (result := FORMULAS[name](*args, **kwargs)) is not NotImplemented:
                     return result
+        if (
+            name in SPECIAL
+            and (result := SPECIAL[name](tracer, name, operation, *args, **kwargs)) is not NotImplemented
+        ):
+            return result
         if (result := primitive(tracer, name, operation, args, kwargs)) is not NotImplemented:
             return result
         has_tensors = any(
