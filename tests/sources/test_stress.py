@@ -87,6 +87,12 @@ def test_arrange_sees_the_varied_inputs():
     assert (np.diff(values) >= 0).all() and np.abs(values).max() > 100
 
 
+def test_zeros_meet_both_zeros_and_other_values():
+    golden = under("zeros", lambda x, y: x + y, {"x": MATRIX, "y": MATRIX})
+    x, y = (golden.inputs[name].values() == 0 for name in "xy")
+    assert (x & y).all(-1).any() and (x & ~y).any() and (y & ~x).any()
+
+
 def test_large_values_are_as_large_as_the_result_allows():
     golden = under("large", lambda x: x**3, {"x": Input((12, 40), "float16")})
     assert 10 < np.abs(golden.inputs["x"].values()).max() < 65504 ** (1 / 3)

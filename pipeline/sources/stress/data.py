@@ -6,6 +6,7 @@ Only selections, sums and powers of two are used, so that every machine gets the
 import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 
@@ -25,7 +26,9 @@ def variations(kind: str, wanted: Mapping[str, Input], drawn: Mapping[str, Tenso
     # A product of two shifted inputs only measures how well a mean was rounded.
     for names in groups[-1:] if kind in SHIFTING else groups:
         for variation in _TOGETHER.get(kind, _VARIATIONS[kind]) if len(names) > 1 else _VARIATIONS[kind]:
-            changed = {name: _varied(drawn[name], chosen[name], variation) for name in names}
+            # Zeros in the same places of two factors would hide each other. Whole rows of them still coincide.
+            ways = cycle([variation, partial(_mirrored, variation)] if kind == "zeros" else [variation])
+            changed = {name: _varied(drawn[name], chosen[name], next(ways)) for name in names}
             if any(tensor.data.digest != drawn[name].data.digest for name, tensor in changed.items()):
                 yield {**drawn, **changed}
 
@@ -39,6 +42,11 @@ def _varied(tensor: Tensor, wanted: Input, variation: Variation) -> Tensor:
         values = np.where(np.isfinite(before) & (values != before), np.clip(values, *limits), before)
     bits = cast(values, dtype).reshape(-1).view(tensor.dtype.storage)
     return Tensor.from_bits(bits.reshape(tensor.bits_shape), tensor.dtype, tensor.view)
+
+
+def _mirrored(variation: Variation, values: Array, dtype: DType, limits: Limits) -> None:
+    variation(mirror := values[..., ::-1].copy(), dtype, limits)
+    values[...] = mirror[..., ::-1]
 
 
 def _rows(values: Array) -> Array:
