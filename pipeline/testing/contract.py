@@ -1,9 +1,9 @@
 """A plain reference as an operator. One run on the caller's data shows what it gives, and what it writes in place."""
 
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec import structs
@@ -18,33 +18,12 @@ from pipeline.numerics.choices.observer import Undefined
 from pipeline.numerics.reference import Reference, run_reference
 from pipeline.ops.inputs import Given, Input, InputSlot
 from pipeline.ops.operator import Operator
-from pipeline.testing.arguments import Arguments, dense, each_member, is_torch, results_of, tensors_in
+from pipeline.testing.arguments import Arguments, dense, each_member, results_of, tensors_in
+from pipeline.testing.manners import Manner, manners, numpy_on_torch
 
 __tracebackhide__ = True
 
 GRADIENT = ".grad"  # ends the name of an input's gradient, whose dtype is the input's whatever the reference does
-
-
-class Manner(NamedTuple):
-    """How a reference takes its tensors. Tests often convert them on the way, and write it for what it then gets."""
-
-    torch: bool | None = None  # all as torch's, or all as NumPy's; None: each as the caller gave it
-    wide: bool = False  # narrower floats as float32
-    gradients: bool = False  # it runs a backward pass of its own
-
-    def hand(self, value: Any, original: Any) -> Any:
-        """`value` is torch's if any tensor is to be."""
-        if self.wide and is_torch(value):
-            value = value.float() if value.is_floating_point() and value.element_size() < 4 else value
-        if is_torch(value) and not (self.torch or is_torch(original)):
-            return value.numpy()
-        return value.requires_grad_(original.requires_grad) if self.gradients and is_torch(original) else value
-
-
-def _manners(tensors: Sequence[Any]) -> Iterator[Manner]:
-    yield Manner(torch=None if any(map(is_torch, tensors)) else False)
-    if "torch" in sys.modules:
-        yield from (Manner(gradients=True), Manner(torch=True), Manner(torch=True, wide=True), Manner(torch=False))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,14 +70,23 @@ class Contract(Operator):
     def _first_run(self) -> tuple[Manner, Any, dict[str, Any]]:
         """In the first manner that works. If none does, the error is that of the one in which it came furthest."""
         errors = []
-        for manner in _manners(tensors_in(self.arguments.tensors)):
+        for manner in manners(tensors_in(self.arguments.tensors)):
             try:
-                copies = {name: each_member(_copy(manner), slot) for name, slot in self.slots.items()}
-                with np.errstate(all="ignore"):
-                    return manner, *self._call(manner, copies)
+                with numpy_on_torch() as mixed:
+                    run = self._plain_run(manner)
             except Exception as error:
                 errors.append(error)
+                continue
+            if mixed:  # written for NumPy, whose `var` and `std` are not torch's
+                with suppress(Exception):
+                    return self._plain_run(Manner(torch=False))
+            return run
         raise max(errors, key=_progress)
+
+    def _plain_run(self, manner: Manner) -> tuple[Manner, Any, dict[str, Any]]:
+        copies = {name: each_member(manner.copy, slot) for name, slot in self.slots.items()}
+        with np.errstate(all="ignore"):
+            return manner, *self._call(manner, copies)
 
     def _call(self, manner: Manner, tensors: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         handed = {name: each_member(manner.hand, slot, self.arguments.tensors[name]) for name, slot in tensors.items()}
@@ -186,11 +174,3 @@ def _dtypes(results: Mapping[str, Any], inputs: Mapping[str, Tensor]) -> tuple[d
         elif dtype is FLOAT32 and first.bits < 32 and not narrows:
             others[name] = first
     return dtypes, others
-
-
-def _copy(manner: Manner) -> Callable[[Tensor], Any]:
-    if manner.torch is False:
-        return lambda tensor: tensor.typed().copy()
-    from pipeline.core.torch_tensors import to_torch
-
-    return to_torch

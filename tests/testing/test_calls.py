@@ -226,3 +226,13 @@ def test_a_failure_prints_the_command_for_its_report(golden_cli, tmp_path):
     result = golden_cli(*shlex.split(command)[1:])
     assert result.exit_code == 1 and "1 fail" in result.output
     assert "scaled" in next(tmp_path.glob("*/report.html")).read_text()
+
+
+def test_a_numpy_reference_is_numpys_even_for_torch_inputs():
+    def layer_norm(x):
+        return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+
+    x = torch.randn(12, 39)
+    assert_matches(torch.nn.functional.layer_norm(x, (39,)), layer_norm, [x])
+    unbiased = (x - x.mean(-1, keepdim=True)) / (x.var(-1, keepdim=True) + 1e-5).sqrt()
+    fails("FAIL", assert_matches, unbiased, layer_norm, [x])
