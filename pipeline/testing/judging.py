@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from tempfile import mkdtemp
+from tempfile import gettempdir, mkdtemp
 
 from msgspec import structs
 
@@ -70,7 +70,8 @@ def _saved(case: GoldenCase, outcome: Outcome, origin: Origin) -> str:
     from pipeline.store import GOLDEN, OUTPUTS, Writer
     from pipeline.store.cases import copy
 
-    folder = Path(mkdtemp(prefix="golden-", dir=os.environ.get("GOLDEN_FAILURES")))
+    (parent := Path(os.environ.get("GOLDEN_FAILURES") or gettempdir())).mkdir(parents=True, exist_ok=True)
+    folder = Path(mkdtemp(prefix="golden-", dir=parent))
     golden, outputs = folder / "golden.h5", folder / "outputs.h5"
     with Writer(golden, GOLDEN) as goldens, Writer(outputs, OUTPUTS) as outcomes:
         copy(goldens, provenance(), [case])

@@ -1,6 +1,7 @@
 """How a plain reference takes its tensors."""
 
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache
@@ -21,6 +22,8 @@ class Manner(NamedTuple):
         """`value` is torch's if any tensor is to be."""
         if self.wide and is_torch(value):
             value = value.float() if value.is_floating_point() and value.element_size() < 4 else value
+        elif self.wide and value.itemsize < 4 and value.dtype.kind not in "iub":
+            value = value.astype("float32")
         if is_torch(value) and not (self.torch or is_torch(original)):
             return value.numpy()
         return value.requires_grad_(original.requires_grad) if self.gradients and is_torch(original) else value
@@ -37,13 +40,15 @@ def manners(tensors: Sequence[Any]) -> Iterator[Manner]:
     yield Manner(torch=None if any(map(is_torch, tensors)) else False)
     if "torch" in sys.modules:
         yield from (Manner(gradients=True), Manner(torch=True), Manner(torch=True, wide=True), Manner(torch=False))
+    yield Manner(torch=False, wide=True)
 
 
 @contextmanager
 def numpy_on_torch() -> Iterator[list[object]]:
-    """Yields a list that is filled if NumPy's functions are applied to torch's tensors, which raises no error."""
+    """Yields a list that is filled if NumPy is given a tensor of torch's, which raises no error."""
     seen: list[object] = []
-    with _watcher()(seen) if "torch" in sys.modules else nullcontext():
+    with _watcher()(seen) if "torch" in sys.modules else nullcontext(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "__array", DeprecationWarning)  # NumPy's, about torch
         yield seen
 
 
@@ -56,7 +61,7 @@ def _watcher() -> Callable[[list[object]], Any]:
             self._seen = seen
 
         def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            if func is torch.Tensor.__array_wrap__:
+            if func is torch.Tensor.__array__:
                 self._seen.append(func)
             return func(*args, **(kwargs or {}))
 

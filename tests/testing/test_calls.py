@@ -236,3 +236,21 @@ def test_a_numpy_reference_is_numpys_even_for_torch_inputs():
     assert_matches(torch.nn.functional.layer_norm(x, (39,)), layer_norm, [x])
     unbiased = (x - x.mean(-1, keepdim=True)) / (x.var(-1, keepdim=True) + 1e-5).sqrt()
     fails("FAIL", assert_matches, unbiased, layer_norm, [x])
+
+
+def test_numpy_writes_and_dtypes_that_it_lacks():
+    def segment_sum(x, index):
+        sums = np.zeros((4, 17))
+        np.add.at(sums, index, x)
+        return sums
+
+    x, index = torch.randn(200, 17), torch.randint(4, (200,))
+    assert_matches(torch.zeros(4, 17).index_add(0, index, x), segment_sum, [x, index])
+    x = x.bfloat16()
+    assert_matches(x @ x.T, lambda x: np.einsum("mk,nk->mn", x, x), [x])
+    fails("FAIL", assert_matches, x @ x.T * 1.05, lambda x: np.einsum("mk,nk->mn", x, x), [x])
+
+
+def test_the_folder_for_failures_is_made(tmp_path, monkeypatch):
+    monkeypatch.setenv("GOLDEN_FAILURES", str(tmp_path / "not" / "yet"))
+    fails("not/yet/golden-", assert_matches, torch.randn(40), double, [torch.randn(40)])
