@@ -34,6 +34,7 @@ class _Commands(click.Group):
             return super().main(*args, **settings)
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        ctx.obj = compare.command, tuple(args[1:])  # a misspelt command must not leave old reports either
         name, command, words = super().resolve_command(ctx, args)
         if command and not ctx.resilient_parsing:
             ctx.obj = command, tuple(words)

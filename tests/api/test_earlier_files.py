@@ -66,6 +66,11 @@ def test_a_usage_error_turns_every_report_red(green, golden_cli, mistake):
     assert (Path("golden.h5").read_bytes(), Path("outputs.h5").read_bytes()) == before
 
 
+def test_a_misspelt_command_turns_them_red_too(green, golden_cli):
+    assert golden_cli("comapre", *COMPARE[1:], *REPORTS).exit_code == 2
+    assert json.loads(Path("r.json").read_text())["verdict"] == "fail"
+
+
 @pytest.mark.parametrize("option", ["expect_chips", "standard", "baseline", "known_failures", "previous", "plugins"])
 def test_python_refuses_empty_values_too(green, option):
     with pytest.raises(GoldenError, match="empty value"):

@@ -108,6 +108,8 @@ def test_a_plain_copy_does_not_make_old_outputs_new():
     copy_without_times("cases", "copy")
     for _ in range(2):
         assert len(imported("copy").failed) == 2
+    shutil.copytree("cases", "globbed", copy_function=shutil.copyfile, ignore=shutil.ignore_patterns(".*"))
+    assert len(imported("globbed").failed) == 2
     harness(Path("copy/add_tail"))
     assert imported("copy").ran == ("add_tail",)
     shutil.copytree("cases", "faithful")

@@ -24,9 +24,11 @@ class History:
     """Each import has a record of its own, so that an older copy of the folder, copied back, overwrites none."""
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
-        records = folder / ".imported" / str(manifest.finished_ns)
-        earlier = [records / f"{number}.json" for number in range(len(list(records.glob("*.json"))))]
-        self._folder, self._record = folder, records / f"{len(earlier)}.json"
+        # Not hidden, since `cp -r cases/*` and CI artifacts leave those out; no folder, since scripts loop over those.
+        stem = f"imported-{manifest.finished_ns}"
+        count = len(list(folder.glob(f"{stem}-*.json")))
+        *earlier, self._record = (folder / f"{stem}-{number}.json" for number in range(count + 1))
+        self._folder = folder
         imports = list(map(_read, earlier))
         self._digests = {(file, digest) for each in imports for file, (digest, _) in each.files.items()}
         self._times = {(file, time) for each in imports for file, (_, time) in each.files.items()}
@@ -51,7 +53,6 @@ class History:
         return None
 
     def save(self) -> None:
-        self._record.parent.mkdir(parents=True, exist_ok=True)
         with replacing(self._record) as file:
             file.write(msgspec.json.encode(self._now))
         os.utime(self._record, ns=(self._now.untouched_ns, self._now.untouched_ns))
