@@ -9,20 +9,25 @@ import tempfile
 from pathlib import Path
 
 import click
-from benchmarks import comparing, generating, many_cases
+from benchmarks import comparing, generating, growth, many_cases, own
 from benchmarks.bench import Bench
 
 import pipeline
 
 PARTS = {
+    "gen": own.generating,
+    "exec": own.executing,
+    "run": own.running,
+    "calls": own.calling,
     "compare": comparing.elementwise,
+    "tiny": many_cases.tiny_cases,
+    "many": many_cases.very_many,
+    "growth": growth.tenfold,
+    "start": many_cases.start_up,
     "topk": comparing.top_k,
     "random": generating.random_inputs,
-    "gen": generating.operators,
+    "library": generating.operators,
     "reuse": generating.reuse,
-    "tiny": many_cases.tiny_cases,
-    "start": many_cases.start_up,
-    "growth": many_cases.growth,
 }
 
 
@@ -30,7 +35,7 @@ PARTS = {
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--odd", is_flag=True, help="Shapes of the same size that are no powers of two.")
 @click.option("--shrink", default=1, help="Divide the sizes by about this much.")
-@click.option("--runs", default=3, help="Keep the best of this many runs.")
+@click.option("--runs", default=2, help="Keep the best of this many runs.")
 @click.option(
     "--vendor-topk", type=click.Path(exists=True, resolve_path=True), help="ops-transformer's result_compare_method.py."
 )
@@ -40,7 +45,7 @@ def main(
 ) -> None:
     # As installing does, so that no run is timed compiling.
     compileall.compile_dir(Path(pipeline.__file__).parent, quiet=1)
-    print("| Work | Ours, s | MB | Baseline | s | MB | Speed-up | Target |\n|---|--:|--:|---|--:|--:|--:|---|")
+    print("| Work | s | CPU s | MB | Baseline | s | CPU s | MB | Speed-up |\n|---|--:|--:|--:|---|--:|--:|--:|--:|")
     for part in parts or PARTS:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             PARTS[part](Bench(Path(scratch), odd=odd, shrink=shrink, runs=runs, vendor_topk=vendor_topk))

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 Command = Sequence[object]
 
+OWN = Path(__file__).with_name("own_operators.py")
+
 # These slow a current OpenBLAS, and are set on some machines for the sake of old ones.
 _ENVIRONMENT = {
     name: value for name, value in os.environ.items() if name not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
@@ -20,7 +22,12 @@ _ENVIRONMENT = {
 
 class Timing(NamedTuple):
     seconds: float
+    cpu_seconds: float | None
     megabytes: float  # resident, of the largest process
+
+    def __str__(self) -> str:
+        cpu = "" if self.cpu_seconds is None else f"{self.cpu_seconds:.3g}"
+        return f"{self.seconds:.3g} | {cpu} | {self.megabytes:.0f}"
 
 
 def golden(*words: object) -> Command:
@@ -31,6 +38,11 @@ def job(name: str, *arguments: object, whole_process: bool = True) -> Command:
     """A function of jobs.py. Unless `whole_process`, its imports and preparation are not timed."""
     timed = "process" if whole_process else "call"
     return [sys.executable, Path(__file__).with_name("jobs.py"), timed, name, json.dumps(arguments, default=str)]
+
+
+def api(name: str, *arguments: object, **options: object) -> Command:
+    """One call of a function of `pipeline`."""
+    return job("api", name, arguments, options, whole_process=False)
 
 
 @dataclass(frozen=True)
@@ -45,13 +57,21 @@ class Bench:
         """A length that `--shrink` applies to."""
         return max(1, self.pick(round_, odd) // self.shrink)
 
+    def sizes(self, round_: int, odd: int) -> tuple[int, int]:
+        """A small length and a large one."""
+        return max(1, self.size(round_, odd) // 16), self.size(round_, odd)
+
     def pick(self, round_: Any, odd: Any) -> Any:
         return odd if self.odd else round_
 
     def suite(self, cases: list[dict[str, Any]]) -> str:
         entries = (json.dumps({"id": f"c{number}"} | case) for number, case in enumerate(cases))
-        (self.folder / "suite.yaml").write_text("cases:\n" + "".join(f"  - {entry}\n" for entry in entries))
-        return "suite.yaml"
+        return self.write("suite.yaml", "cases:\n" + "".join(f"  - {entry}\n" for entry in entries))
+
+    def write(self, name: str, text: str) -> str:
+        (self.folder / name).parent.mkdir(exist_ok=True)
+        (self.folder / name).write_text(text)
+        return name
 
     def once(self, command: Command, *, exit_code: int = 0, removing: Sequence[str] = ()) -> Timing:
         for name in removing:
@@ -68,17 +88,12 @@ class Bench:
         if process.returncode != exit_code:
             raise SystemExit(f"{' '.join(map(str, command))} exited {process.returncode}:\n{printed[-2000:]}")
         if "call" in command:
-            seconds = float(printed.split()[-1])
-        return Timing(seconds, usage.ru_maxrss / 1000)
+            return Timing(float(printed.split()[-1]), None, usage.ru_maxrss / 1000)
+        return Timing(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000)
 
     def best(self, command: Command, **options: Any) -> Timing:
-        return min(self.once(command, **options) for _ in range(self.runs))
+        return min((self.once(command, **options) for _ in range(self.runs)), key=lambda timing: timing.seconds)
 
-    def row(self, work: str, ours: Timing, baseline: str = "", theirs: Timing | None = None, target: float = 0) -> None:
-        """`target` is the least speed-up."""
-        cells = [work, f"{ours.seconds:.2f}", f"{ours.megabytes:.0f}", baseline, "", "", "", ""]
-        if theirs:
-            times = theirs.seconds / ours.seconds
-            goal = f"{target:.2g}x {'met' if times >= target else '**missed**'}" if target else ""
-            cells[4:] = [f"{theirs.seconds:.2f}", f"{theirs.megabytes:.0f}", f"{times:.2f}x", goal]
-        print(f"| {' | '.join(cells)} |", flush=True)
+    def row(self, work: str, ours: Timing, baseline: str = "", theirs: Timing | None = None) -> None:
+        other = f"{theirs} | {theirs.seconds / ours.seconds:.2f}x" if theirs else " | | | "
+        print(f"| {work} | {ours} | {baseline} | {other} |", flush=True)

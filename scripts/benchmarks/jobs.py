@@ -19,33 +19,95 @@ def api(name: str, arguments: list[Any], options: dict[str, Any]) -> Timed:
     return lambda: function(*arguments, **options)
 
 
-def _read_pair(output: str) -> tuple[Any, Any]:
+def allclose(tolerance: float) -> Timed:
     import h5py
-
-    with h5py.File("golden.h5") as golden, h5py.File("outputs.h5") as outputs:
-        expected, actual = golden[f"cases/c0/expected/{output}"][()], outputs[f"cases/c0/actual/{output}"][()]
-    if actual.dtype == "uint16":
-        import ml_dtypes
-
-        actual = actual.view(ml_dtypes.bfloat16)
-    return actual, expected
-
-
-def allclose(output: str, tolerance: float) -> Timed:
     import numpy as np
 
     def timed() -> None:
-        assert np.allclose(*_read_pair(output), rtol=tolerance, atol=tolerance)
+        with h5py.File("golden.h5") as golden, h5py.File("outputs.h5") as outputs:
+            expected, actual = golden["cases/c0/expected/out"][()], outputs["cases/c0/actual/out"][()]
+        if actual.dtype == "uint16":
+            import ml_dtypes
+
+            actual = actual.view(ml_dtypes.bfloat16)
+        assert np.allclose(actual, expected, rtol=tolerance, atol=tolerance)
 
     return timed
 
 
-def assert_close(output: str, tolerance: float) -> Timed:
+def own_golden(op: str, params: dict[str, int]) -> Timed:
+    """What a user would write for an operator of own_operators.py: float16 inputs and a float64 formula, in torch."""
+    import h5py
     import torch
 
-    return lambda: torch.testing.assert_close(
-        *map(torch.from_numpy, _read_pair(output)), rtol=tolerance, atol=tolerance
-    )
+    def normal(*shape: int) -> Any:
+        return torch.randn(shape, dtype=torch.float16)
+
+    def rms_norm(rows: int, hidden: int) -> dict[str, Any]:
+        x, gamma = normal(rows, hidden), normal(hidden)
+        wide = x.double()
+        out = wide * torch.rsqrt((wide * wide).mean(-1, keepdim=True) + 1e-6) * gamma.double()
+        return {"x": x, "gamma": gamma, "out": out.float()}
+
+    def attention(heads: int, tokens: int, depth: int) -> dict[str, Any]:
+        q, k, v = (normal(heads, tokens, depth) for _ in range(3))
+        out = torch.softmax(q.double() @ k.double().mT / depth**0.5, -1) @ v.double()
+        return {"q": q, "k": k, "v": v, "out": out.float()}
+
+    def add(rows: int, columns: int) -> dict[str, Any]:
+        x, y = normal(rows, columns), normal(rows, columns)
+        return {"x": x, "y": y, "out": (x.double() + y.double()).float()}
+
+    def gather(rows: int, hidden: int) -> dict[str, Any]:
+        table, indices = normal(rows, hidden), torch.randint(rows, (rows,))
+        return {"table": table, "indices": indices, "out": table[indices]}
+
+    def timed() -> None:
+        formula = {"own_rms_norm": rms_norm, "own_attention": attention, "add": add, "own_gather": gather}[op]
+        with h5py.File("baseline.h5", "w") as file:
+            for name, tensor in formula(**params).items():
+                file[name] = tensor.numpy()
+
+    return timed
+
+
+def _rms_norm(x: Any, gamma: Any) -> Any:
+    wide = x.float()
+    return (wide * (wide.square().mean(-1, keepdim=True) + 1e-6).rsqrt() * gamma).to(x.dtype)
+
+
+def own_exec() -> Timed:
+    """Like `exec`, it launches twice: a warm-up, and one to time."""
+    import h5py
+    import torch
+
+    def timed() -> None:
+        with h5py.File("golden.h5") as golden, h5py.File("baseline.h5", "w") as file:
+            inputs = {name: torch.from_numpy(stored[()]) for name, stored in golden["cases/c0/inputs"].items()}
+            _rms_norm(**inputs)
+            file["out"] = _rms_norm(**inputs).numpy()
+
+    return timed
+
+
+def one_call(name: str, rows: int, hidden: int) -> Timed:
+    """`assert_matches` or `check`, warm."""
+    import torch
+
+    from pipeline.testing import assert_matches, check
+
+    def reference(x: Any, gamma: Any) -> Any:
+        return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + 1e-6) * gamma
+
+    inputs = [torch.randn(rows, hidden).half(), torch.rand(hidden).half()]
+    actual = _rms_norm(*inputs)
+
+    def timed() -> None:
+        check(_rms_norm, reference, inputs) if name == "check" else assert_matches(actual, reference, inputs)
+
+    timed()
+    timed()
+    return timed
 
 
 def vendor_topk(path: str, rows: int, keys: int, heads: int, k: int) -> Timed:
@@ -133,13 +195,13 @@ def blas(m: int, k: int, n: int) -> Timed:
 
 
 def bare_h5py(stage: str, cases: int, shape: list[int]) -> Timed:
-    """Only the reading and writing of a stage, for cases with one complex input and one output."""
+    """Only the reading and writing of a stage, for cases with one input and one output."""
     import h5py
     import numpy as np
 
     if stage == "exec":
         import torch  # noqa: F401
-    tensor = np.ones(shape, np.complex64)
+    tensor = np.ones(shape, np.float32)
 
     def write(path: str, *names: str, source: Any = None) -> None:
         with h5py.File(path, "w") as file:
