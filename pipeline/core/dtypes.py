@@ -156,9 +156,23 @@ def decode(bits: Array, dtype: DType) -> Array:
         return wide.view(np.float32)
     if dtype is FLOAT16 and bits.size < 4096:
         return bits.astype(np.float32)
+    if dtype is FLOAT16 and _all_finite_halves(bits) and _LEAST_SINGLE * _HALF_TO_SINGLE:  # else the CPU flushes them
+        wide = bits.view(np.int16).astype(np.int32).view(np.uint32)
+        wide <<= np.uint32(13)
+        wide &= np.uint32(0x8FFF_FFFF)
+        return np.multiply(wide.view(np.float32), _HALF_TO_SINGLE, out=wide.view(np.float32))
     if dtype is FLOAT16 or dtype.library != "numpy":
         return np.asarray(_every_value(dtype).take(bits.view(f"u{dtype.itemsize}"), mode="wrap"))
     return bits
+
+
+# A float16's fields, moved to where a float32 has them, are its value over this power of two; subnormals too.
+_HALF_TO_SINGLE = np.float32(2.0 ** (127 - 15))
+_LEAST_SINGLE = np.uint32(1).view(np.float32)
+
+
+def _all_finite_halves(bits: Array) -> bool:
+    return bool(bits.view(np.int16).max() < 0x7C00 and bits.view(np.uint16).max() < 0xFC00)
 
 
 @cache
@@ -240,7 +254,8 @@ def spacing(magnitudes: Array, dtype: DType, *, out: Array | None = None) -> Arr
     exponent_field = _EXPONENT_FIELDS[magnitudes.itemsize]
     np.bitwise_and(magnitudes.view(exponent_field.dtype), exponent_field, out=out.view(exponent_field.dtype))
     if out.size and not out.min() >= 2.0**dtype.min_exponent:  # looking is quicker than clamping
-        np.maximum(out, out.dtype.type(2.0**dtype.min_exponent), out=out)
+        fields = out.view(exponent_field.dtype)  # which compare as the floats do, and faster
+        fields.clip(out.dtype.type(2.0**dtype.min_exponent).view(fields.dtype), exponent_field, out=fields)
     out *= 2 * dtype.roundoff
     return out
 

@@ -4,8 +4,9 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from typing import TypeVar
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,16 +26,33 @@ def cores() -> int:
 @contextmanager
 def single_threaded() -> Iterator[None]:
     """Make `parallel_map` run in this thread, for a caller that already keeps every core busy."""
-    before, _thread.single = getattr(_thread, "single", False), True
+    before, _thread.single = is_single_threaded(), True
     try:
         yield
     finally:
         _thread.single = before
 
 
+def is_single_threaded() -> bool:
+    return getattr(_thread, "single", False)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """For threads that call BLAS, whose own threads would only get in their way."""
+    limiter: AbstractContextManager[Any] = _thread_pools().limit(limits=1, user_api="blas")
+    return limiter
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 def parallel_map(work: Callable[[Item], Result], items: Sequence[Item], *, most: int = 64) -> list[Result]:
     """`work` over `items` on all cores (at `most`), with results in order. Nested calls do not multiply threads."""
-    if len(items) < 2 or getattr(_thread, "single", False):
+    if len(items) < 2 or is_single_threaded():
         return [work(item) for item in items]
 
     def alone(item: Item) -> Result:

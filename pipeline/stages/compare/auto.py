@@ -45,11 +45,14 @@ class Auto(Standard):
             block.piece.add_factors(out)
             return
         # Rounding is most of the limit, so it is taken exactly.
+        if not dtype.part:
+            np.multiply(block.ulp(), self._ulps, out=out)
+            block.piece.add_factors(out)
+            if block.relative:
+                out += np.multiply(block.magnitude, block.relative, out=block.buffer("spare"))
+            return
         np.multiply(block.magnitude, block.relative, out=out)
         block.piece.add_factors(out)
-        if not dtype.part:
-            out += np.multiply(block.ulp(), self._ulps, out=block.buffer("spare"))
-            return
         # Each part is rounded on its own. The limit is where the error, in its direction, would leave that box.
         expected, error = (np.abs(side.view(out.dtype)).reshape(-1, 2).T for side in (block.expected, block.difference))
         allowed = spacing(expected, dtype) * self._ulps + out
@@ -81,7 +84,7 @@ class Traced(Auto):
     def measure(self, block: Block, ratio: Array, limit: Array, tally: Tally) -> None:
         # `SIGMAS` standard deviations, the output's rounding included. The larger of the two is within 12% of their
         # sum in quadrature, or above it, and cannot underflow.
-        scale = block.buffer("scale")
+        scale = block.buffer("spare")
         if self._narrow:
             np.multiply(block.ulp(), 5 * self._ulps, out=scale)
         else:
@@ -90,15 +93,20 @@ class Traced(Auto):
         if scale.max() >= _UNBOUNDED:
             tally.unjudged += int(np.count_nonzero((limit >= _UNBOUNDED) & (limit > block.magnitude)))
         # Rounding to a subnormal is biased by far more than a roundoff, so those say nothing of the slope.
-        tiny = 2.0**block.dtype.real.min_exponent
-        faint = np.flatnonzero(block.magnitude < tiny)
-        for expected, difference in zip(_parts(block.expected), _parts(block.difference), strict=True):
-            noise = np.divide(difference, scale, out=block.buffer("spare"))
-            signal = np.divide(expected, scale, out=block.buffer("signal"))
-            signal[faint] = 0
-            tally.add_sum("noise", noise.dot(noise))
-            tally.add_sum("signal", signal.dot(signal))
-            tally.add_sum("cross", noise.dot(signal))
+        faint = block.magnitude < 2.0**block.dtype.real.min_exponent
+        if np.count_nonzero(faint) > faint.size // 64:  # zeros, as a rule, which add nothing anyway
+            faint &= block.magnitude > 0
+        if block.expected.dtype.kind == "c":
+            both = block.buffer("spare", block.expected.dtype)
+            both.real = both.imag = scale
+            scale = both.view(scale.dtype)
+        signal = block.buffer("signal", block.expected.dtype)
+        parts = np.divide(block.expected.view(scale.dtype), scale, out=signal.view(scale.dtype))
+        signal[faint.nonzero()] = 0
+        noise = np.divide(block.difference.view(scale.dtype), scale, out=scale)
+        tally.add_sum("noise", noise.dot(noise))
+        tally.add_sum("cross", noise.dot(parts))
+        tally.add_sum("signal", parts.dot(parts))
 
     def objection(self, tally: Tally) -> str:
         if elements := super().objection(tally):
@@ -138,7 +146,3 @@ class Traced(Auto):
 
     def _draws(self, tally: Tally) -> float:
         return max(1, min(self.bound.draws or math.inf, tally.judged))
-
-
-def _parts(values: Array) -> tuple[Array, ...]:
-    return (values.real, values.imag) if values.dtype.kind == "c" else (values,)

@@ -13,6 +13,8 @@ from pipeline.stages.compare.pairs import Pairs, Piece, Span
 
 # Within this range, sums of squares neither overflow nor vanish in float32.
 _TINY, _HUGE = 1e-15, 1e15
+_BOOL = np.dtype(bool)
+_CACHE_LINE = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +55,16 @@ class Block:
         key, size = (name, self.error.dtype if dtype is None else dtype), self.piece.actual.size
         found = self._buffers.get(key)
         if found is None or found.size < size:
-            found = self._buffers[key] = np.empty(size, key[1])
+            found = self._buffers[key] = _aligned(size, key[1])
+        return found[:size]
+
+    def zeros(self, dtype: np.dtype[Any] | None = None) -> Array:
+        """Read-only. `np.fmax` is three times as fast with these as with a scalar."""
+        key, size = ("zeros", self.error.dtype if dtype is None else dtype), self.piece.actual.size
+        found = self._buffers.get(key)
+        if found is None or found.size < size:
+            found = self._buffers[key] = np.zeros(size, key[1])
+            found.flags.writeable = False
         return found[:size]
 
     def ulp(self) -> Array:
@@ -82,6 +93,9 @@ class Block:
 
     def _measure(self, expected: Array, actual: Array) -> None:
         if self._policy.round_golden:
+            # Rounding leaves what equals an output as it is. Flushing may still change the sign of a 0.
+            if not self._policy.flush and self._take_equal(expected, actual, expected.dtype):
+                return
             expected = rounded(expected, self.dtype).astype(expected.dtype, copy=False)
         if self._policy.flush:
             expected = _flushed_like(expected, actual, self._bound(expected) + 2.0**self.dtype.real.min_exponent)
@@ -94,6 +108,20 @@ class Block:
         self.magnitude: Array = np.abs(expected, out=self.buffer("magnitude", real))
         self._take_errors(np.abs(self.difference, out=self.buffer("error", real)))
 
+    def _take_equal(self, expected: Array, actual: Array, working: np.dtype[Any]) -> bool:
+        """Where exactness is owed, most pieces have no error to work out."""
+        if expected.dtype != actual.dtype or np.not_equal(expected, actual, out=self.buffer("unequal", _BOOL)).any():
+            return False
+        self.expected = expected.astype(working, copy=False)
+        self.actual = actual if actual.dtype == working else self.expected  # a float may differ in the sign of 0
+        real = self.expected.real.dtype
+        self.magnitude = np.abs(self.expected, out=self.buffer("magnitude", real))
+        self.difference = self.zeros(working)
+        self.error: Array = self.zeros(real)
+        self.expected_squares = float(self.magnitude.dot(self.magnitude))
+        self.largest_at, self.largest_error = 0, 0.0
+        return True
+
     def _bound(self, expected: Array) -> Array:
         """How far from the golden a right kernel may be before it rounds."""
         bound = np.abs(expected) * self.relative
@@ -103,8 +131,10 @@ class Block:
     def _take_integers(self, piece: Piece) -> None:
         """The difference is taken exactly. Only then does it become a float, which cannot round it to 0 or 1."""
         common = np.result_type(piece.expected.dtype, piece.actual.dtype, np.int8)
+        working = np.result_type(common, np.float32)
+        if self._take_equal(piece.expected, piece.actual, working):
+            return
         if common.itemsize < 8:  # a float holds every such difference
-            working = np.result_type(common, np.float32)
             self._compare(piece.expected.astype(working), piece.actual.astype(working))
             return
         common = common if common.kind != "f" else np.dtype("u8" if piece.expected.dtype == piece.actual.dtype else "O")
@@ -117,10 +147,18 @@ class Block:
         self.difference = np.copysign(self.error, self.actual - self.expected)
 
     def _take_errors(self, error: Array) -> None:
-        self.error: Array = error
+        self.error = error
         self.expected_squares = float(self.magnitude.dot(self.magnitude))
         self.largest_at = int(error.argmax())  # a NaN, if there is one
         self.largest_error = float(error[self.largest_at])
+
+
+def _aligned(size: int, dtype: np.dtype[Any]) -> Array:
+    """Vector stores that straddle two cache lines cost double."""
+    if size < 4096:
+        return np.empty(size, dtype)
+    memory = np.empty(size * dtype.itemsize + _CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % _CACHE_LINE :][: size * dtype.itemsize].view(dtype)
 
 
 def _flushed_like(expected: Array, actual: Array, below: Array) -> Array:

@@ -2,7 +2,8 @@
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.core.dtypes import Array
-from pipeline.core.parallel import parallel_map
+from pipeline.core.parallel import Result, is_single_threaded, one_blas_thread, parallel_map
 from pipeline.stages.compare.block import Block, Policy
 from pipeline.stages.compare.pairs import MOST_THREADS, Pairs, Span
 from pipeline.stages.compare.standards import Standard
@@ -35,14 +36,14 @@ class Scan:
 
     def tally(self) -> Tally:
         """All statistics, from verified data."""
-        tallies = parallel_map(self._tally_span, self.pairs.spans(), most=MOST_THREADS)
+        tallies = self.over_spans(self._tally_span)
         self.pairs.verify()
         return self._merged(tallies)
 
     def passes(self) -> bool:
         """Only the verdict, stopping as soon as it is lost. For data that has been verified."""
         lost = threading.Event()
-        tallies = parallel_map(lambda span: self._tally_span(span, lost), self.pairs.spans(), most=MOST_THREADS)
+        tallies = self.over_spans(lambda span: self._tally_span(span, lost))
         return not lost.is_set() and not self.objection(self._merged(tallies))
 
     def objection(self, tally: Tally) -> str:
@@ -50,11 +51,19 @@ class Scan:
             return f"{count:,} of {tally.elements:,} elements differ in NaN, infinity or overflow"
         return self.standard.objection(tally)
 
+    def over_spans(self, work: Callable[[Span], Result]) -> list[Result]:
+        spans = self.pairs.spans()
+        with one_blas_thread() if len(spans) > 1 and not is_single_threaded() else nullcontext():
+            return parallel_map(work, spans, most=MOST_THREADS)
+
     def weighed(self, span: Span) -> Iterator[Weighed]:
         """Call with NumPy's floating-point warnings off."""
         for block in Block(self.pairs, self.policy).over(span):
             limit = block.buffer("limit")
             self.standard.limit(block, limit)
+            if not block.largest_error and block.wrong is None and not self.standard.signed_zeros:
+                yield Weighed(block, block.zeros(), limit, 0)
+                continue
             ratio = np.divide(block.error, limit, out=block.buffer("ratio"))
             if block.wrong is not None:
                 ratio[block.wrong] = np.inf
@@ -64,7 +73,7 @@ class Scan:
             worst_at = int(ratio.argmax())
             if math.isnan(ratio[worst_at]):
                 # 0 / 0 is a match; an error under a limit that is not a number is none.
-                np.fmax(ratio, 0, out=ratio)
+                np.fmax(ratio, block.zeros(), out=ratio)
                 if block.largest_error:
                     ratio[np.isnan(limit) & (block.error > 0)] = np.inf
                 worst_at = int(ratio.argmax())

@@ -125,8 +125,9 @@ class Tally:
             self.nonzero += int(np.count_nonzero(block.magnitude != 0))
             return
         self.abs_sum += _total(block.error)
-        relative = self._add_relative(block)
-        if block.dtype.inexact:
+        relative, largest = self._add_relative(block)
+        # An error in ULPs is at most its relative error in roundoffs.
+        if block.dtype.inexact and (block.dtype.tapered or largest > self.max_ulp * block.dtype.roundoff):
             self.max_ulp = max(self.max_ulp, _largest_ulps(block, relative, self.max_ulp))
 
     def merge(self, later: "Tally") -> "Tally":
@@ -149,12 +150,13 @@ class Tally:
     def _add_products(self, block: Block) -> None:
         real = block.error.dtype
         expected, difference = block.expected.view(real), block.difference.view(real)
-        squares, error_squares = block.expected_squares, float(block.error.dot(block.error))
+        squares = block.expected_squares
+        error_squares = float(difference.dot(difference)) if block.largest_error else 0.0
         self.expected_squares += squares
         self.error_squares += error_squares
         if error_squares < squares / 100:
             # Through the difference, or float32's own rounding would swamp how far the cosine is from 1.
-            cross = float(expected.dot(difference))
+            cross = float(expected.dot(difference)) if block.largest_error else 0.0
             self.products += squares + cross
             self.actual_squares += squares + 2 * cross + error_squares
         else:
@@ -162,20 +164,24 @@ class Tally:
             self.products += float(expected.dot(actual))
             self.actual_squares += float(actual.dot(actual))
 
-    def _add_relative(self, block: Block) -> Array | None:
-        """Returns the relative errors, if every element has one."""
+    def _add_relative(self, block: Block) -> tuple[Array | None, float]:
+        """Returns the relative errors and the largest; None and infinity if a golden of 0 has an error."""
         relative = np.divide(block.error, block.magnitude, out=block.buffer("ratio"))
         total, count, bounded = _total(relative), relative.size, True
         if not math.isfinite(total):
             zero = block.magnitude == 0
-            relative[zero] = 0
-            if not math.isfinite(_total(relative)):
-                relative = np.divide(block.error * ~zero, block.magnitude + zero, dtype=np.float64)
-            total, count, bounded = _total(relative), count - int(np.count_nonzero(zero)), False
+            count -= int(np.count_nonzero(zero))
+            total = _total(np.fmax(relative, block.zeros(), out=relative))  # of 0 / 0
+            if not (bounded := math.isfinite(total)):
+                relative[zero] = 0
+                if not math.isfinite(_total(relative)):
+                    relative = np.divide(block.error * ~zero, block.magnitude + zero, dtype=np.float64)
+                total = _total(relative)
+        largest = float(relative[relative.argmax()])
         self.rel_sum += total
         self.nonzero += count
-        self.max_rel = max(self.max_rel, float(relative.max()))
-        return relative if bounded else None
+        self.max_rel = max(self.max_rel, largest)
+        return (relative, largest) if bounded else (None, math.inf)
 
 
 _ADDED = (
@@ -214,7 +220,7 @@ def _total(values: Array) -> float:
 
 def _largest_ulps(block: Block, relative: Array | None, so_far: float) -> float:
     """Where errors are of several ULPs, few are large enough beside their golden to raise it."""
-    if relative is not None and so_far > 2:
+    if relative is not None and so_far > 2 and not block.dtype.tapered:
         at = np.flatnonzero(relative > so_far * block.dtype.roundoff)
         error, ulp = block.error[at], spacing(block.magnitude[at], block.dtype)
     else:

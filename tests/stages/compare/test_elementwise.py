@@ -193,3 +193,19 @@ def test_booleans():
 def test_each_part_of_a_complex32_is_held_to_its_own_rounding():
     y = output([1024.5 + 1j], "complex32")
     assert [judge(y, [a]).passed for a in (1024 + 1j, 1025 + 1j, 1024 + 1.001j)] == [True, True, False]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "int64", "float16", "complex64"])
+def test_equal_pieces_count_in_the_statistics_of_an_unequal_one(dtype):
+    golden = np.random.default_rng(0).integers(-3, 4, 300_001).astype(float)
+    golden[-1], actual = 2, golden.copy()
+    actual[-1] = 100
+    result = judge(output(golden, dtype), actual, "bitwise")
+    assert (result.mismatches, result.worst_index, result.max_rel_error) == (1, (300_000,), 49)
+    assert result.mean_rel_error == pytest.approx(49 / np.count_nonzero(golden))
+    assert result.cosine == pytest.approx(golden @ actual / np.linalg.norm(golden) / np.linalg.norm(actual))
+
+
+@pytest.mark.parametrize(("subnormals", "passes"), [("keep", False), ("flush", True)])
+def test_zeros_of_either_sign_are_equal_numbers_but_not_equal_bits(subnormals, passes):
+    assert judge(output([1, -0.0], "float16"), [1, 0.0], "bitwise", subnormals=subnormals).passed == passes

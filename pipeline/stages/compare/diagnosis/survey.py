@@ -7,10 +7,9 @@ import numpy as np
 
 from pipeline.core.boxes import box_shape, boxes
 from pipeline.core.dtypes import Array
-from pipeline.core.parallel import parallel_map
 from pipeline.stages.compare.block import Block
 from pipeline.stages.compare.diagnosis.charts import Heat
-from pipeline.stages.compare.pairs import MOST_THREADS, Span
+from pipeline.stages.compare.pairs import Span
 from pipeline.stages.compare.scan import Scan
 from pipeline.stages.compare.tally import Tally
 
@@ -38,7 +37,7 @@ class Survey:
         # Per axis: at which indices there is a mismatch.
         self.hits = [np.zeros(length, bool) if length <= _LONGEST_AXIS else None for length in self._shape]
         self.one_value = True  # every mismatch holds the same value
-        notes = [note for span in parallel_map(self._span, scan.pairs.spans(), most=MOST_THREADS) for note in span]
+        notes = [note for span in scan.over_spans(self._span) for note in span]
         samples = [note.sample for note in notes]
         self.sample = Sample(*map(np.concatenate, zip(*samples, strict=True)))
         self.passing_ratios = np.concatenate([note.passing_ratios for note in notes])
