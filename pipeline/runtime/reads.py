@@ -22,8 +22,8 @@ from pipeline.core.tensors import SPAN_BYTES
 from pipeline.runtime.outline import digests
 
 # A kind and a name: the content of a `file`, a part of the `code` in one (path::function), the names in a `folder`,
-# whether a path `exists`, a `variable` of the environment (all, without a name), where a `module` is found, the `cwd`,
-# or something that stays `unseen`.
+# whether a path `exists`, where a `link` leads, a `variable` of the environment (all, without a name), where a `module`
+# is found, the `cwd`, or something that stays `unseen`.
 Read = tuple[str, str]
 
 USERS = "__npu_golden_user__"  # in the globals of a user's module
@@ -109,6 +109,8 @@ def answer(kind: str, name: str) -> str:
                 return repr(sorted({each.name for each in Path(name).iterdir()} - {"__pycache__"}))
             case "exists":  # native code may go on to read it
                 return str(Path(name).exists()) if name.endswith((".py", ".so")) else _content(name)
+            case "link":
+                return str(Path(name).readlink())
             case "variable":
                 return repr(os.environ.get(name) if name else sorted(os.environ.items()))
             case "module":
@@ -200,6 +202,7 @@ def _install() -> None:
     environment: Any = type(os.environ)
     for name in ("stat", "lstat", "access"):
         setattr(os, name, noting(getattr(os, name), "exists", 0))
+    os.readlink = noting(os.readlink, "link", 0)
     os.getcwd = noting(os.getcwd, "cwd", None)
     environment.__getitem__ = noting(environment.__getitem__, "variable", 1)
     environment.__iter__ = noting(environment.__iter__, "variable", None)

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module, invalidate_caches
-from importlib.machinery import ExtensionFileLoader, ModuleSpec, SourceFileLoader
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import FrameType, ModuleType
@@ -170,9 +170,9 @@ class UserFile:
         else:
             _left_imported[name] = self
         if spec.has_location and spec.origin and not isinstance(spec.loader, SourceFileLoader):
-            self._reads.note("file", spec.origin)
-            if isinstance(spec.loader, ExtensionFileLoader):
-                self._reads.note("unseen", spec.origin)
+            # Native code, bytecode or a zip file: we do not run it ourselves, so cannot watch it.
+            self._reads.note("file", getattr(spec.loader, "archive", spec.origin))
+            self._reads.note("unseen", spec.origin)
         return spec
 
     def execute(self, module: ModuleType, path: str) -> bool:

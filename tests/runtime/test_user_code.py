@@ -1,5 +1,6 @@
 import os
 import sys
+import zipfile
 from textwrap import dedent
 
 import pytest
@@ -118,6 +119,22 @@ def test_a_change_to_what_was_read_is_seen_and_no_other(write, monkeypatch, expr
 )
 def test_what_cannot_be_watched_is_said(write, expression):
     assert not called(write("main.py", f"import ctypes, os, subprocess\ndef run(): {expression}"))[1].complete
+
+
+def test_a_module_in_a_zip_file_cannot_be_watched(write, tmp_path):
+    with zipfile.ZipFile(tmp_path / "code.zip", "w") as archive:
+        archive.writestr("zipped.py", "")
+    reads = load(write("main.py", f"import sys\nsys.path.append({archive.filename!r})\nimport zipped")).reads()
+    assert not reads.complete and tmp_path / "code.zip" in reads.files()
+
+
+def test_a_link_that_leads_elsewhere_is_seen(write, tmp_path):
+    (link := tmp_path / "link").symlink_to(write("one/data.txt").parent)
+    code = f"import pathlib\ndef run(): pathlib.Path({str(link)!r}, 'data.txt').resolve().read_text()"
+    _, reads = called(write("main.py", code))
+    link.unlink()
+    link.symlink_to(write("two/data.txt").parent)
+    assert reads.changed()
 
 
 def test_our_own_reads_are_not_the_users(write):
