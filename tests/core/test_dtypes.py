@@ -112,3 +112,18 @@ def test_names():
     assert {get_dtype(name).name for name in ("fp16", "DT_FP16", "Float16", "torch.half", "dt_float16")} == {"float16"}
     with pytest.raises(GoldenError, match="did you mean 'bfloat16'"):
         get_dtype("bfloat61")
+
+
+@pytest.mark.parametrize("flushing", [False, True])
+def test_finite_halves_decode_exactly_even_where_the_cpu_flushes_subnormals(flushing):
+    import torch
+
+    halves = patterns(DTYPES["float16"])
+    halves = halves[np.isfinite(halves)]
+    expected = halves.astype(np.float32)
+    torch.set_flush_denormal(flushing)
+    try:
+        values = decode(halves, DTYPES["float16"])
+    finally:
+        torch.set_flush_denormal(False)
+    assert values.tobytes() == expected.tobytes()
