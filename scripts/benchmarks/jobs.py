@@ -195,13 +195,13 @@ def blas(m: int, k: int, n: int) -> Timed:
 
 
 def bare_h5py(stage: str, cases: int, shape: list[int]) -> Timed:
-    """Only the reading and writing of a stage, for cases with one input and one output."""
+    """Only the reading and writing of a stage, for cases with one complex input and one output."""
     import h5py
     import numpy as np
 
     if stage == "exec":
         import torch  # noqa: F401
-    tensor = np.ones(shape, np.float32)
+    tensor = np.ones(shape, np.complex64)
 
     def write(path: str, *names: str, source: Any = None) -> None:
         with h5py.File(path, "w") as file:

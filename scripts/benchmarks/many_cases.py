@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from benchmarks.bench import Bench, Command, golden, job
+from benchmarks.bench import OWN, Bench, Command, golden, job
 
 _STAGES: dict[str, tuple[Command, list[str]]] = {
     "gen": (golden("gen", "suite.yaml", "-o", "golden.h5"), ["golden.h5"]),
@@ -12,22 +12,27 @@ _STAGES: dict[str, tuple[Command, list[str]]] = {
 }
 
 
-def _softmaxes(bench: Bench, cases: int) -> list[int]:
-    rows, columns = bench.pick([2, 16], [3, 15])
-    bench.suite([{"op": "softmax", "params": {"rows": rows, "columns": columns, "dtype": "float32"}}] * cases)
-    return [rows, columns]
+def _ffts(bench: Bench, cases: int) -> list[int]:
+    shape: list[int] = bench.pick([2, 16], [3, 15])
+    bench.suite([{"op": "fft_c2c", "params": {"shape": shape}}] * cases)
+    return shape
 
 
 def tiny_cases(bench: Bench) -> None:
     cases = bench.size(5000, 5000)
-    shape = _softmaxes(bench, cases)
+    shape = _ffts(bench, cases)
     for stage, (command, written) in _STAGES.items():
         ours, bare = bench.best(command, removing=written), bench.best(job("bare_h5py", stage, cases, shape))
         bench.row(f"`{stage}`, {cases:,} tiny cases", ours, "bare h5py" + " + torch" * (stage == "exec"), bare)
+    bench.suite([{"op": "own_rms_norm", "params": {"rows": shape[0], "hidden": shape[1]}}] * cases)
+    traced = bench.once([*_STAGES["gen"][0], "--plugin", OWN], removing=["golden.h5"])
+    bench.row(
+        f"`gen`, {cases:,} tiny traced cases", traced, "bare h5py", bench.once(job("bare_h5py", "gen", cases, shape))
+    )
 
 
 def very_many(bench: Bench) -> None:
-    _softmaxes(bench, cases := bench.size(30_000, 30_000))
+    _ffts(bench, cases := bench.size(30_000, 30_000))
     for stage, (command, written) in _STAGES.items():
         bench.row(f"`{stage}`, {cases:,} tiny cases", bench.once(command, removing=written))
 
