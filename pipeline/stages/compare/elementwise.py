@@ -21,6 +21,7 @@ from pipeline.stages.compare.pairs import InOrder, Pairs
 from pipeline.stages.compare.planted import Values
 from pipeline.stages.compare.scan import Scan
 from pipeline.stages.compare.standards import NoBaseline, ThreeWay
+from pipeline.stages.compare.stated import Stated
 from pipeline.stages.compare.tables import standard_for
 from pipeline.stages.compare.tally import Element, Tally
 
@@ -73,12 +74,13 @@ class ValueJudge(OutputJudge):
             any_nonfinite=standard.any_nonfinite,
             clamp=standard.clamps_infinities,
         )
-        if isinstance(standard, ThreeWay):
+        published = standard.published if isinstance(standard, Stated) else standard
+        if isinstance(published, ThreeWay):
             other = type(self)(Launch(self.launch.baseline_case or case, baseline), self.name)
             if problem := other.misfit():
                 cause = f"its {self.name}: {problem}" if baseline else "there is none for this case"
                 raise NoBaseline(f"standard {standard.name} needs a --baseline result, and {cause}")
-            standard.baseline = standard.metrics(Scan(other.pairs(), standard, policy).tally())
+            published.set_baseline(Scan(other.pairs(), published, policy).tally())
         return Scan(self.pairs(), standard, policy, self.launch.unjudged.get(self.name, 0))
 
 

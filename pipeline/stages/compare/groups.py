@@ -84,9 +84,9 @@ def _origin(file: Reader[Any]) -> dict[str, Any]:
     """Each fact by its plural. What only one of two files has is no difference."""
     made = file.header.provenance
     facts: dict[str, Any] = {"backends": made.backend, "chips": made.chip, "labels": made.labels}
-    facts["suites, code or options"] = made.code_digest
     if not isinstance(next(iter(file.cases.values()), None), Outcome):  # any versions give the same inputs
-        return facts
+        return facts | {"suites, seeds, options or reference code": f"the digest {made.code_digest or 'none'}"}
+    facts["kernel code, or files that it loads"] = f"the digest {made.code_digest or 'none'}"
     # Files, but not variables: shards of one run differ in those that name their devices.
     loaded = (item for outcome in file.cases.values() if not outcome.stale for item in outcome.loaded.items())
     builds = {f"builds of {path}": digest for path, digest in loaded if Path(path).is_absolute()}

@@ -21,10 +21,16 @@ class Standard(ABC):
     needs_statistics = False  # for its verdict
     signed_zeros = False
     clamps_infinities = False
+    usual_ratio = 1.0  # of error to limit, that a right kernel's misses may have
 
     def __init__(self, name: str, **numbers: float) -> None:
         self.name, self.numbers = name, numbers
         self.share = numbers.get("share", 0.0)  # of the elements, that may miss their limit
+
+    @property
+    def excuses(self) -> bool:
+        """Whether some elements may miss their limit, whatever they hold."""
+        return self.share > 0
 
     @abstractmethod
     def limit(self, block: Block, out: Array) -> None: ...
@@ -136,12 +142,18 @@ class Metrics(NamedTuple):
     mere: float = 0.0
     rmse: float = 0.0
     small_errors: float = 0.0
+    largest_small_error: float = 0.0
 
 
 class ThreeWay(Standard):
     """The errors are at most so many times those of a baseline. Small goldens count errors instead."""
 
     baseline = Metrics()
+    excuses = True
+
+    def set_baseline(self, tally: Tally) -> None:
+        self.baseline = self.metrics(tally)
+        self.usual_ratio = max(1.0, self.baseline.largest_small_error / max(self.numbers["small_error"], 1e-300))
 
     def limit(self, block: Block, out: Array) -> None:
         np.add(block.magnitude, EPSILON, out=out)
@@ -157,6 +169,7 @@ class ThreeWay(Standard):
         tally.add_sum("squares", error @ error)
         tally.add_sum("small", np.count_nonzero(block.error[~large] > self.numbers["small_error"]))
         tally.add_maximum("rel", relative.max(initial=0.0))
+        tally.add_maximum("small", block.error.max(where=~large, initial=0.0))
 
     def tolerates(self, mismatches: int, elements: int) -> bool:
         return True
@@ -166,7 +179,8 @@ class ThreeWay(Standard):
         if not tally.sums:
             return Metrics()
         sums, count = tally.sums, max(tally.sums["count"], 1)
-        return Metrics(tally.maxima["rel"], sums["rel"] / count, math.sqrt(sums["squares"] / count), sums["small"])
+        rmse = math.sqrt(sums["squares"] / count)
+        return Metrics(tally.maxima["rel"], sums["rel"] / count, rmse, sums["small"], tally.maxima["small"])
 
     def objection(self, tally: Tally) -> str:
         ours = self.metrics(tally)

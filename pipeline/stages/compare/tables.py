@@ -50,8 +50,10 @@ def standard_for(named: Tolerance | None, output: Output, case: GoldenCase) -> S
     """One that is `named` for all cases keeps its published rule exactly."""
     standard = _published(named or output.tolerance, output, case.accumulator)
     widened = bool(case.stress) and isinstance(standard, standards.IsClose | standards.MereMare)
-    if named or not (standard.share or widened):
+    if named or not (standard.excuses or widened):
         return standard
+    if not output.dtype.inexact:
+        return Stated(standard, standards.Within("quant", atol=1.0), widened=widened)  # a step is near under any limit
     return Stated(standard, _published(Tolerance(), output, case.accumulator), widened=widened)
 
 

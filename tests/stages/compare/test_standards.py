@@ -125,3 +125,29 @@ def test_a_failure_is_located_under_every_standard(standard):
 
 def test_a_pass_under_cosine_names_its_worst_element():
     assert judge(output(ONES), off(1, 0.1)[::-1], "cosine").worst_index == (9999,)
+
+
+@pytest.mark.parametrize(
+    ("standard", "options", "dtype", "golden", "near", "far"),
+    [
+        *((level, {}, "float16", 0, 5e-5, 1) for level in ("l0", "l1", "l2")),
+        ("mixed-a", {"max_abs_error": 1e9}, "float32", 1, 1.005, 1000),
+        ("mixed-b", {"max_abs_error": 1e9}, "float32", 1, 1.0005, 1000),
+        ("quant", {"share": 0.01}, "int8", 1, 4, 100),
+        ("quant", {"share": 0.01, "atol": 0}, "int8", 1, 2, 100),
+        ("requant", {}, "float8_e4m3fn", 1, 1.25, 100),
+    ],
+)
+def test_a_cases_own_standard_excuses_only_near_misses(standard, options, dtype, golden, near, far):
+    golden = ONES * golden
+    y = output(golden, dtype, tolerance=Tolerance(standard, options))
+    close, wild = (judge(y, off(1, value - golden[0], golden), baseline=golden) for value in (near, far))
+    assert close.passed and close.mismatches == 1
+    assert not wild.passed and "times the limit" in wild.reason
+
+
+def test_a_small_value_may_be_as_far_off_as_the_baselines_and_anywhere_under_a_named_level():
+    y = output([0.0, 0.0], "float16", tolerance=Tolerance("l1"))
+    assert judge(y, [0, 0.02], baseline=[0.01, 0]).passed
+    assert not judge(y, [0, 1], baseline=[0.01, 0]).passed
+    assert judge(y, [0, 1], "l1", baseline=[0, 0]).passed
