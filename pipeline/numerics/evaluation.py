@@ -16,7 +16,7 @@ from pipeline.numerics.calling import Reference, Returned, argument, call, call_
 from pipeline.numerics.choices.observer import Observer
 from pipeline.numerics.fallback import shake, shaken_errors
 from pipeline.numerics.probing import VALUES_ONLY, setting
-from pipeline.numerics.recurrences import remeasured
+from pipeline.numerics.recurrences import measured_errors
 from pipeline.numerics.result import Result
 from pipeline.numerics.trace import arrays
 from pipeline.numerics.trace.error import Error, Value
@@ -25,6 +25,7 @@ from pipeline.numerics.trace.slices.deferring import widened_later
 from pipeline.numerics.trace.tracer import ACTIVE, Tracer
 from pipeline.numerics.trace.widths import computable, is_inexact
 
+MEASURABLE = 1 << 24  # elements of a reference's largest intermediate
 _COMPLEX_OF = {dtype.part: dtype for dtype in DTYPES.values() if dtype.part}
 
 
@@ -63,14 +64,16 @@ class Runner:
         had_torch, tracer = "torch" in sys.modules, Tracer(self.formats, observer)
         try:
             results = self._traced(tracer)
-            if tracer.deferred and (tracer.strays or tracer.suspect):
+            if tracer.largest and (tracer.strays or tracer.suspect):
                 self.defers = False
             elif had_torch == ("torch" in sys.modules) and not self._replan(tracer, results):
                 self._clear(tracer)
                 self.settled = True
-                return Evaluation(results | remeasured(results, self._jittered))
+                # Those runs cannot be sliced, and might not fit in memory.
+                errors = {} if tracer.largest > MEASURABLE else measured_errors(results, self._jittered)
+                return Evaluation(results | {name: replace(results[name], error=each) for name, each in errors.items()})
         except (Lost, Exception) as problem:
-            if tracer.deferred and not isinstance(problem, Lost | MemoryError):
+            if tracer.largest and not isinstance(problem, Lost | MemoryError):
                 self.defers = False
             elif had_torch == ("torch" in sys.modules):
                 self.fallback = _why(problem)
@@ -101,7 +104,7 @@ class Runner:
 
     def _jittered(self, turn: int) -> dict[str, Result]:
         tracer = Tracer(self.formats)
-        tracer.jitter = np.random.default_rng(turn)
+        tracer.jitter = turn
         return self._traced(tracer)
 
     def _traced(self, tracer: Tracer, *, shaken: bool = False) -> dict[str, Result]:

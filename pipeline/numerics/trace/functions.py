@@ -8,6 +8,7 @@ from pipeline.numerics.trace.call import Call
 from pipeline.numerics.trace.error import (
     SHARE,
     Error,
+    Source,
     Value,
     Variance,
     squared,
@@ -23,6 +24,7 @@ from pipeline.numerics.trace.pointwise import (
     shifting,
 )
 from pipeline.numerics.trace.secants import across
+from pipeline.numerics.trace.widths import fits
 
 FUNCTION = 12.0  # float32 roundings that a library's exp or sin is worth: it may be several ULPs off
 SPECIAL = 400.0  # and its Bessel or gamma function, which is also that far off beside 1
@@ -34,7 +36,7 @@ def power(call: Call, results: list[Array]) -> list[Error]:
     result, exponent = results[0], _EXPONENTS.get(call.name)
     if exponent is None and (given := call.terms[1]).data.size == 1 and given.error.exact:
         exponent = abs(given.data.item())
-        call.guides = frozenset({1})  # a constant exponent is the function's own, and not rounded
+        call.guides = frozenset({1})  # a constant exponent is the function's own
     base, *rest = call.round_terms()
     if (exponent == 2 or is_power_of_two(base)) and (error := exactly(call, result)):
         return [error]
@@ -48,6 +50,14 @@ def power(call: Call, results: list[Array]) -> list[Error]:
         ]
     if rest or (call.name == "pow" and exponent is not None and exponent * 2 % 1):
         parts.append(_through_exp(call, np.log(np.abs(result))))
+    if (
+        call.name == "pow"
+        and not rest
+        and (narrow := call.tracer.narrow(call.coarse))
+        and not fits(call.operands[1].data, narrow)
+    ):
+        relative = SHARE * narrow.roundoff**2 * np.fmin(squared(np.log(np.abs(result))), 1e4)  # of a rounded exponent
+        parts.append(Error(relative, 0.0, {Source(call.name, call.tracer.line, 0): 1.0}))
     return [call.computed(result, parts, FUNCTION, inner=1 + (abs(exponent or 0) > 3))]
 
 

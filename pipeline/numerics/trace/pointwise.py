@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pipeline.core.dtypes import Array
+from pipeline.core.dtypes import FLOAT32, Array
 from pipeline.core.judges import SIGMAS
 from pipeline.numerics.trace.call import Call
 from pipeline.numerics.trace.error import (
@@ -39,7 +39,7 @@ def exactly(call: Call, result: Array) -> Error | None:
     """The error of arithmetic that cannot round, as with small whole numbers."""
     if all(value.error.exact for value in call.terms):
         tracer, coarse = call.tracer, call.coarse
-        if result.dtype.kind not in "fc" or fits(result, tracer.narrow(coarse) or tracer.formats.work):
+        if result.dtype.kind not in "fc" or fits(result, tracer.narrow(coarse) or FLOAT32):
             return Error(unrounded=tracer.source(call.name, result.size), coarse=coarse)
     return None
 

@@ -25,7 +25,6 @@ from pipeline.numerics.trace.error import (
     Source,
     Value,
     combined,
-    noise,
     repeats,
     sample,
 )
@@ -63,9 +62,9 @@ class Tracer:
         self.scalars = False  # the reference has been given one
         # Numbers that came from outside the trace. If they are `suspect`, they may have been made from the inputs.
         self.foreign, self.suspect = xxhash.xxh3_64(), ""
-        self.jitter: np.random.Generator | None = None  # with one, each error is drawn and added, and not carried
+        self.jitter: int | None = None  # with this seed, each error is drawn and added, and not carried
         self.defers = False  # large results wait until they are read
-        self.deferred = False  # one did
+        self.largest = 0  # the elements of the largest that did
         self.strays = False  # code that the trace did not see made something, and may have read one too early
         self.feeding: set[int] = set()  # the cells that waiting results will read
         self._count = self._numbers = 0
@@ -159,7 +158,8 @@ class Tracer:
             return Value(data)
         self.foreign.update(data.tobytes())
         self.strays |= number != number
-        return Value(data, Error(unrounded=Source("a constant", self.line, -1)))
+        value = Value(data, Error(unrounded=Source("a constant", self.line, -1)))
+        return value if self.jitter is None else self._drawn(value, True)
 
     def doubt(self, numbers: Sequence[Any]) -> None:
         """NumPy can make a scalar of its own from one of the trace's, and not tell."""
@@ -177,9 +177,7 @@ class Tracer:
 
     def show(self, value: Value, dtype: np.dtype[Any]) -> Array:
         """A new array of `dtype` for the reference, that stands for the value."""
-        if self.jitter and not value.error.exact and is_inexact(value.data.dtype):
-            data = np.asarray(value.data + noise(self.jitter, value.data) * np.sqrt(value.variance()))
-            value = Value(data, value.error._replace(relative=0.0, absolute=0.0, sources={}, prescaled=0.0))
+        value = value if self.jitter is None else self._drawn(value, value.error.coarse)
         visible = narrowed(value.data, dtype)
         wide = None if visible is value.data or dtype in WIDE or not is_inexact(dtype) else widened(value.data)
         dense = root_of(visible).nbytes == visible.nbytes and min(visible.strides, default=1) > 0
@@ -187,6 +185,20 @@ class Tracer:
             visible = visible.copy("K")
         self.memory.add(visible, wide, value.error)
         return visible
+
+    def _drawn(self, value: Value, coarse: bool) -> Value:
+        """With an error of the allowed size added. Equal values get equal ones, as they would in a kernel."""
+        if value.data.dtype not in WIDE or value.error.role == "given":
+            return value
+        data, error = rounded = self.used(value, coarse)
+        if error.exact:
+            return value
+        bits = np.asarray(data.real + data.imag, np.float64).reshape(-1).view(np.uint64) + np.uint64(self.jitter or 0)
+        for _ in range(2):
+            bits = (bits ^ (bits >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
+        draws = bits.view(np.int64).reshape(data.shape) * (3**0.5 / 2**63)
+        state = Error(unrounded=error.unrounded if rounded is value else None, coarse=error.coarse, role=error.role)
+        return Value(np.asarray(data + draws * np.sqrt(rounded.variance())), state)
 
     def rounding(self, dtype: DType, source: Source, count: float = 1.0) -> Error:
         """Of `count` roundings to `dtype`. Vector units flush float32 subnormals whatever the case says."""

@@ -249,7 +249,23 @@ def test_terms_that_underflow_loosen_no_attention():
     assert passes(case, *as_written(attention, inputs)) and not passes(case, golden(case) * 1.02)
 
 
+@pytest.mark.parametrize("dtype", ["float32", *HALVES])
+def test_a_recurrence_whose_errors_add_up_passes_as_written(dtype):
+    def recurrence(x, z):
+        h = x[0]
+        for step in x[1:]:
+            h = (1 - z) * h + z * np.tanh(step + h * 0.98)
+        return h
+
+    inputs = {"x": normal(40, 600, dtype=dtype, scale=0.01), "z": normal(600, dtype=dtype, scale=0.05, mean=0.5)}
+    case = case_of(recurrence, inputs)
+    assert passes(case, *as_written(recurrence, inputs)) and not passes(case, golden(case) * 1.25)
+
+
 def test_float64_is_judged_at_its_own_precision():
+    a, b, c = (normal(500, dtype="float64", seed=seed) for seed in range(3))
+    fused = a.values().astype(np.longdouble) * b.values() + c.values()
+    assert passes(case_of(lambda a, b, c: a * b + c, {"a": a, "b": b, "c": c}), fused.astype(float))
     inputs = {"x": normal(8, 200, dtype="float64")}
     case, x = case_of(softmax, inputs), inputs["x"].values()
     assert passes(case, np.exp(x) / np.cumsum(np.exp(x), -1)[:, -1:]) and not passes(case, softmax(x.astype(f32)))

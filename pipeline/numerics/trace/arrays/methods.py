@@ -191,7 +191,7 @@ def _result_dtype(ufunc: Any, inputs: tuple[Any, ...]) -> np.dtype[Any] | None:
     if any(isinstance(each, np.ndarray) and each.ndim and each.dtype in WIDE for each in inputs):
         return None
     try:
-        result = ufunc(*(np.empty(0, each.dtype) if np.ndim(each) else plain(each) for each in inputs))
+        result = ufunc(*(np.empty(0, np.asarray(each).dtype) if np.ndim(each) else plain(each) for each in inputs))
     except TypeError:
         return promoted(*inputs)
     dtype: np.dtype[Any] = np.asarray(result[0] if isinstance(result, tuple) else result).dtype

@@ -164,7 +164,9 @@ def _shown(tracer: Tracer, value: Value, dtype: np.dtype[Any]) -> Any:
 def _holds(argument: Any) -> bool:
     if isinstance(argument, np.ma.MaskedArray):
         raise Lost("it computes with a masked array")
-    return isinstance(argument, np.ndarray) and is_numeric(argument.dtype)
+    if isinstance(argument, np.ndarray):
+        return is_numeric(argument.dtype)
+    return hasattr(argument, "__array__") and not isinstance(argument, np.generic | type)  # such as a tensor
 
 
 def _array_of(argument: Any) -> Array:

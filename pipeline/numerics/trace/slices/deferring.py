@@ -110,5 +110,5 @@ def _untouched(tracer: Tracer, node: Node) -> Array:
     array = np.frombuffer(memory, np.uint8).view(node.dtype).reshape(node.shape)
     array.flat[[0, -1]] = np.nan  # so that a number which unseen code makes from it gives that away
     tracer.memory.add(array, None, Error()).node = node
-    tracer.deferred = True
+    tracer.largest = max(tracer.largest, node.size)
     return array
