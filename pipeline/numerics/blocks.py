@@ -1,13 +1,12 @@
 """Run a reference in cache-sized blocks on all cores."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from pipeline.core.dtypes import Array
-from pipeline.core.parallel import Item, Result, parallel_map, ranges
+from pipeline.core.parallel import Item, Result, one_blas_thread, parallel_map, ranges
 
 BLOCK = 1 << 16  # float64 elements that stay in a core's own cache, with room for a temporary
 
@@ -21,7 +20,7 @@ def map_blocks(work: Callable[[Item], Result], blocks: Sequence[Item]) -> list[R
 
     if len(blocks) < 2:
         return [quietly(block) for block in blocks]
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         # A few runs of blocks per core: handing each small block to a thread would cost more than it does.
         runs = ranges(len(blocks), -(-len(blocks) // 64))
         results = parallel_map(lambda run: [quietly(block) for block in blocks[run[0] : run[1]]], runs)
@@ -45,10 +44,3 @@ def map_elements(convert: Callable[[Array], Array], values: Array, dtype: Any) -
 
     map_blocks(work, row_blocks(values.size, 1))
     return result.reshape(values.shape)
-
-
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()

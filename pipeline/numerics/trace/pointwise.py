@@ -99,7 +99,7 @@ def _below_peak(call: Call, result: Array, parts: list[Error]) -> Error:
         own.append(Error(0.0, variance, error.sources))
     elif narrow := tracer.narrow(call.coarse):  # it may be the exp of a stored log_softmax
         source = tracer.source("log_softmax", repeats(result - spread, narrow.roundoff) or result.size)
-        own.append(Error(0.0, SHARE / 3 * (narrow.roundoff * spread) ** 2, {source: 1.0}))
+        own.append(Error(0.0, SHARE / 2 * (narrow.roundoff * spread) ** 2, {source: 1.0}))
     return call.computed(result, own, underflows=False)._replace(role="gap")
 
 
@@ -162,11 +162,12 @@ def multiply(call: Call, results: list[Array]) -> list[Error]:
     if error := exactly(call, result):
         return [error]
     parts = [_scaled(a, b.data, result)] * 4 if a is b else [_scaled(a, b.data, result), _scaled(b, a.data, result)]
+    products = 2 * (result.dtype.kind == "c")  # that a complex one is the sum of
     if a.error.role == b.error.role == "saturated":
         return [saturating(call, result, parts, 2, 1)]
     if is_array(a.error.absolute) and is_array(b.error.absolute):  # what is left where both are near zero
         parts.append(Error(0.0, SIGMAS**2 / 4 * a.error.absolute * b.error.absolute, a.error.sources))
-    return [_keeping_role(call, call.computed(result, parts, roundings=2 + 2 * (result.dtype.kind == "c")))]
+    return [_keeping_role(call, call.computed(result, parts, roundings=2 + products, inner=products))]
 
 
 def divide(call: Call, results: list[Array]) -> list[Error]:

@@ -95,7 +95,7 @@ torch.inference_mode()(lambda: y.t().reshape(4, 60).to(torch.float32).softmax(-1
 y * torch.tensor([0.1] * 20) + torch.linspace(0, 1, 20) + torch.arange(20) / 7 + torch.rand(20)
 y / x.abs().max().item() + torch.stack([row.sum() for row in y])[:, None]
 torch.from_numpy(np.tanh(y.numpy())) + torch.tensor(np.cos(np.arange(20)), dtype=x.dtype)
-o = np.zeros((12, 20)); np.add.at(o, i, y[:5]); o[7] += np.multiply(np.ones(20), y[7]); o
+o = np.zeros((12, 20)); np.add.at(o, i, y[:5]); o[7] = y[7]; o / 3
 torch.nn.LSTM(20, 4).to(x.dtype)(y)[0]
 """
 IDIOMS = [("numpy", line) for line in NUMPY.strip().splitlines()] + [
