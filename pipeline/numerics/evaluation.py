@@ -21,6 +21,7 @@ from pipeline.numerics.result import Result
 from pipeline.numerics.trace import arrays
 from pipeline.numerics.trace.error import Error, Value
 from pipeline.numerics.trace.memory import Lost
+from pipeline.numerics.trace.slices import replay
 from pipeline.numerics.trace.slices.deferring import widened_later
 from pipeline.numerics.trace.tracer import ACTIVE, Tracer
 from pipeline.numerics.trace.widths import computable, is_inexact
@@ -114,7 +115,9 @@ class Runner:
 
         def given(at: int, name: str, tensor: Tensor) -> object:
             error, widen = self._input_error(tracer, name, tensor), self.reference.widen
-            array = widened_later(tracer, tensor, error) if widen and not shaken else None
+            array = None
+            if widen and tensor.dtype.kind == "float" and tensor.size > replay.SLICE and not shaken:
+                array = widened_later(tracer, Value(tensor.typed(), error))
             if array is None:
                 array = argument(tensor, widen=widen)
                 array = shake(array, 2.0**-8, [at], whole=True) if shaken else array

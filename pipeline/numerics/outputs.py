@@ -1,5 +1,6 @@
 """Turn float64 results and error bounds into what a golden file stores."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ def store_golden(values: Array, dtype: DType) -> Tensor:
 
 def make_bound(*factors: Array, relative: float = 0.0) -> Bound:
     """`relative * |expected| + product of factors`. Each factor has the output's rank and broadcasts to its shape."""
-    return Bound(relative=float(relative), factors=tuple(map(_store_factor, factors)))
+    return Bound(relative=float(relative), factors=tuple(map(store_factor, factors)))
 
 
 def finite(values: Array) -> Array:
@@ -62,16 +63,17 @@ def fixed(rtol: float, atol: float, **options: float) -> Tolerance:
     return Tolerance("isclose", {"rtol": rtol, "atol": atol, **options})
 
 
-def _store_factor(factor: Array) -> Tensor:
-    """As bfloat16, rounded up; as float64 where that lacks the range."""
+def store_factor(factor: Array, convert: Callable[[Array], Array] = np.asarray) -> Tensor:
+    """As bfloat16, rounded up; as float64 where that lacks the range. `convert` is applied first, piece by piece."""
     out_of_range = []
 
     def rounded_up(block: Array) -> Array:
+        block = convert(block)
         if not 2.0**-126 <= block.min() <= block.max() <= 2.0**127:
             block = finite(block)
             out_of_range.append(bool(((block > 2.0**127) | ((block > 0) & (block < 2.0**-126))).any()))
         return ((block * (1 + 2.0**-22)).astype(np.float32).view(np.uint32) + np.uint32(0xFFFF)) >> np.uint32(16)
 
-    factor = np.asarray(factor, np.result_type(factor, np.float32))
+    factor = np.asarray(factor, np.float64)
     bits = map_elements(rounded_up, factor, np.uint16)
-    return Tensor.from_array(finite(factor)) if any(out_of_range) else Tensor.from_bits(bits, BFLOAT16)
+    return Tensor.from_array(finite(convert(factor))) if any(out_of_range) else Tensor.from_bits(bits, BFLOAT16)

@@ -9,9 +9,9 @@ from msgspec import structs
 
 from pipeline.core.dtypes import FLOAT32, FLOAT64, Array, DType
 from pipeline.core.judges import SIGMAS, Bound, Output
-from pipeline.numerics.blocks import map_elements
+from pipeline.core.tensors import Tensor
 from pipeline.numerics.choices.observer import Traced
-from pipeline.numerics.outputs import make_bound, make_output
+from pipeline.numerics.outputs import make_output, store_factor
 from pipeline.numerics.trace.error import EXACT, Calls, Error, Value, is_array, is_zero, repeats, tamed
 
 NEARLY_EVEN = 1.3  # a relative variance that varies by no more than this factor is stored as one number
@@ -50,7 +50,7 @@ class Result:
             relative, absolute = 0.0, Value(self.values, self.error).variance()
         shape = (1,) * (self.values.ndim - np.ndim(absolute)) + np.shape(absolute)
         factors = [] if is_zero(absolute) else [self._limits(np.reshape(absolute, shape))]
-        bound = make_bound(*factors, relative=SIGMAS * np.sqrt(tamed(relative)) + self._extra())
+        bound = Bound(factors=tuple(factors), relative=float(SIGMAS * np.sqrt(tamed(relative)) + self._extra()))
         if self.fallback or self._extra():
             return structs.replace(bound, origin="" if self.fallback else self._origin(), fallback=self.fallback)
         # A rounded constant is off alike everywhere, and its product may be too.
@@ -61,15 +61,14 @@ class Result:
         narrow = self.dtype.roundoff > FLOAT32.roundoff and self.error.unrounded is not None
         return self.roundings * min(self.dtype.roundoff, 2.0**-8) if narrow else 0.0
 
-    def _limits(self, variance: Array) -> Array:
+    def _limits(self, variance: Array) -> Tensor:
         def limits(block: Array) -> Array:
             reach = SIGMAS * np.sqrt(tamed(block))
-            if wide or 2.0**-126 <= reach.min() <= reach.max() <= 2.0**126:
+            if self.dtype.real is FLOAT64 or 2.0**-126 <= reach.min() <= reach.max() <= 2.0**126:
                 return np.asarray(reach)
             return np.where(reach > 0, np.clip(reach, 2.0**-126, 2.0**126), 0.0)  # the range of a stored factor
 
-        wide = self.dtype.real is FLOAT64
-        return map_elements(limits, variance, np.float64 if wide else np.float32)
+        return store_factor(variance, limits)
 
     def _draws(self) -> float:
         """How many independent errors the whole output has, in effect. Equal values have equal errors."""

@@ -14,7 +14,7 @@ from pipeline.numerics.trace.error import Value
 from pipeline.numerics.trace.memory import layout_of
 from pipeline.numerics.trace.rules import Rule, apply
 from pipeline.numerics.trace.slices.axes import broadcast
-from pipeline.numerics.trace.slices.deferring import Operand, defer, deferred, is_large
+from pipeline.numerics.trace.slices.deferring import Operand, defer, deferred, is_large, widened_later
 from pipeline.numerics.trace.slices.graph import Window
 from pipeline.numerics.trace.steps import cast
 from pipeline.numerics.trace.tracer import Tracer
@@ -67,10 +67,13 @@ def perform(
             _feed(tracer, given.arrays)
             return library.given(later)
     call.operands = given.values()
-    shown = (
-        library.shown(tracer, value, _like(dtype, value.data.dtype) if chosen is None else chosen)
-        for value, chosen in apply(rule, call)
-    )
+
+    def show(value: Value, chosen: np.dtype[Any] | None) -> Any:
+        seen = _like(dtype, value.data.dtype) if chosen is None else chosen
+        later = widened_later(tracer, value) if seen == np.float64 and value.data.itemsize < 8 else None
+        return library.shown(tracer, value, seen) if later is None else library.given(later)
+
+    shown = (show(*each) for each in apply(rule, call))
     kind, members = form[0], [next(shown) if each is _RESULT else each for each in form[1]]
     if not issubclass(kind, list | tuple):
         return members[0]

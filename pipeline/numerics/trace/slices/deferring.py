@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from pipeline.core.dtypes import Array
-from pipeline.core.tensors import Tensor
 from pipeline.numerics.trace import functions, linear, moves, pointwise, sums
 from pipeline.numerics.trace.call import Call
 from pipeline.numerics.trace.error import Error, Value
@@ -96,13 +95,15 @@ def defer(
     return _untouched(tracer, node)
 
 
-def widened_later(tracer: Tracer, tensor: Tensor, error: Error) -> Array | None:
-    """A large input, whose float64 form need never exist whole."""
-    if not tracer.defers or tensor.dtype.kind != "float" or tensor.size <= 2 * SLICE:
+def widened_later(tracer: Tracer, value: Value) -> Array | None:
+    """Large exact values, such as an input, whose float64 form need never exist whole."""
+    data, error = value
+    if not (
+        tracer.defers and error.exact and data.size > 2 * SLICE and is_inexact(data.dtype) and data.dtype.kind != "c"
+    ):
         return None
-    values = np.ascontiguousarray(tensor.typed())
-    node = Node(lambda _, given: given[0], [], values.shape, WIDE[0], [], "", 0, False, Value(values, error))
-    return _untouched(tracer, node)
+    given = Value(np.ascontiguousarray(data), error)
+    return _untouched(tracer, Node(lambda *_: given, [], data.shape, WIDE[0], [], "", 0, False, given))
 
 
 def _untouched(tracer: Tracer, node: Node) -> Array:

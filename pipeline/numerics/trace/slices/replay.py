@@ -190,6 +190,12 @@ class _Whole:
             return max(parts)
         ndim, cut = self.data.ndim, {each.digit.axis for each in self.slices[0]}
         shapes = {(1,) * (ndim - np.ndim(part)) + np.shape(part) for part in parts}
+        if (
+            len(shapes) == 1
+            and all(min(shapes)[at] == 1 for at in cut)
+            and all(np.array_equal(parts[0], each) for each in parts)
+        ):
+            return parts[0]
         shape = [n if at in cut or any(s[at] > 1 for s in shapes) else 1 for at, n in enumerate(self.data.shape)]
         joined = np.empty(shape)
         for number, part in enumerate(parts):
