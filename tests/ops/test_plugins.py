@@ -15,7 +15,9 @@ from pipeline.ops.plugins import as_operator
 from pipeline.ops.registry import Registry
 from tests.ops.helpers import ROOT, expected, golden, passes
 
-BLOCKS = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL))
+PAGE = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL)
+BLOCKS = dict(PAGE)
+COMMANDS = "".join(text for language, text in PAGE if language == "sh")
 
 
 def written(path, text):
@@ -38,7 +40,7 @@ def test_the_example_in_the_docs_runs(tmp_path, golden_cli):
     written(tmp_path / "rms_norm.py", BLOCKS["python"])
     written(tmp_path / "suite.yaml", BLOCKS["yaml"])
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(["sh", "-ec", BLOCKS["sh"]], cwd=tmp_path, env=env, capture_output=True, text=True)
+    done = subprocess.run(["sh", "-ec", COMMANDS], cwd=tmp_path, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "3 pass" in done.stdout
     missed = re.findall("would miss: (.*)", golden_cli("audit", tmp_path / "golden.h5").output)

@@ -27,7 +27,9 @@ def variations(kind: str, wanted: Mapping[str, Input], drawn: Mapping[str, Tenso
     for names in groups[-1:] if kind in SHIFTING else groups:
         for variation in _TOGETHER.get(kind, _VARIATIONS[kind]) if len(names) > 1 else _VARIATIONS[kind]:
             # Zeros in the same places of two factors would hide each other. Whole rows of them still coincide.
-            ways = cycle([variation, partial(_mirrored, variation)] if kind == "zeros" else [variation])
+            ways: Iterator[Variation] = cycle(
+                [variation, partial(_mirrored, variation)] if kind == "zeros" else [variation]
+            )
             changed = {name: _varied(drawn[name], chosen[name], next(ways)) for name in names}
             if any(tensor.data.digest != drawn[name].data.digest for name, tensor in changed.items()):
                 yield {**drawn, **changed}
