@@ -43,8 +43,8 @@ def test_the_example_in_the_docs_runs(tmp_path, golden_cli):
     done = subprocess.run(["sh", "-ec", COMMANDS], cwd=tmp_path, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "3 pass" in done.stdout
-    missed = re.findall("would miss: (.*)", golden_cli("audit", tmp_path / "golden.h5").output)
-    assert missed == ["out: truncating cast"] * 2
+    audited = " ".join(golden_cli("audit", tmp_path / "golden.h5").output.split())
+    assert "catch more in rms.dtype=float16, rms.dtype=bfloat16: truncating cast" in audited
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
