@@ -135,6 +135,9 @@ def test_a_result_is_not_todays_once_anything_changes_that_its_kernel_took_in_wh
     made = bench.exec().provenance
     with bench.read() as run:
         second = run.cases["second"]
+    with monkeypatch.context() as switched:
+        switched.setenv("LD_LIBRARY_PATH", "/another/build")
+        assert "LD_LIBRARY_PATH" in changes(made)(made, second)
     for path in list(far.iterdir()):
         assert changes(made)(made, second) is None
         before = path.read_bytes()

@@ -14,6 +14,7 @@ from pipeline.stages.execute.digests import VARIABLE, digest_of
 from pipeline.stages.execute.messages import Environment
 
 _BY_VERSION = ("numpy", "torch", "torchgen", "torch_npu", "pipeline")
+_SEARCH_PATHS = {VARIABLE + name for name in ("LD_LIBRARY_PATH", "PYTHONPATH")}  # may lead to another build next time
 # Facts about the host, and compilers' caches, which follow from the source and grow with every shape.
 _NO_CODE = re.compile(r"^/(proc|sys|dev|etc)/|/\.triton/|/torchinductor_")
 _SYSTEM = re.compile(r"/(usr/)?lib(64)?/(?!.*-packages/)|/usr/local/Ascend/driver/|.*/lib-dynload/|.*/numpy\.libs/")
@@ -45,6 +46,8 @@ class Footprint:
             self._counts, new = counts, (_packages() | _libraries()) - self._seen
             self._seen |= {name for name in new if any(map(Path(name).resolve().is_relative_to, self._covered))}
             names |= new
+        if any(name.startswith("/") and (".so" in name or name.endswith(".py")) for name in names - self._seen):
+            names |= _SEARCH_PATHS
         if fresh := (names - self._seen) | (set(map(str, libraries)) - self.loaded.keys()):
             digests = {name: digest_of(name, self._variables) for name in sorted(fresh)}
             # What is gone was a temporary file, or a library's bare name, which the maps then give in full.
@@ -54,7 +57,9 @@ class Footprint:
     def take_files(self) -> list[str]:
         """Remove the files so far, which every worker loads, and return their digests."""
         files = [digest for name, digest in self.loaded.items() if not name.startswith(VARIABLE)]
-        self.loaded = {name: digest for name, digest in self.loaded.items() if name.startswith(VARIABLE)}
+        variables = {name for name in self.loaded if name.startswith(VARIABLE)} - _SEARCH_PATHS
+        self._seen -= _SEARCH_PATHS & self.loaded.keys()  # the next worker finds these files for itself
+        self.loaded = {name: self.loaded[name] for name in sorted(variables)}
         return files
 
 
