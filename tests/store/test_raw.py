@@ -117,6 +117,13 @@ def test_a_plain_copy_does_not_make_old_outputs_new():
     assert imported("faithful").ran == ("add_tail",)
 
 
+def test_what_release_0_1_imported_is_not_new():
+    harness()
+    times = {str(path.relative_to("cases")): path.stat().st_mtime_ns for path in Path("cases").glob("*/output/*")}
+    Path("cases/.imported.json").write_text(json.dumps(times))
+    assert len(imported().failed) == 2
+
+
 def test_plain_copies_to_a_host_and_back():
     def round_trip(*, ran, export=False):
         if export:

@@ -6,6 +6,7 @@ tells those apart, but only while nothing has copied the folder without keeping 
 
 import os
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +14,8 @@ from msgspec import Struct
 from pipeline.core.errors import GoldenError
 from pipeline.core.files import replacing
 from pipeline.store.raw.manifest import Manifest
+
+Record = TypeVar("Record")
 
 
 class _Import(Struct):
@@ -29,7 +32,9 @@ class History:
         count = len(list(folder.glob(f"{stem}-*.json")))
         *earlier, self._record = (folder / f"{stem}-{number}.json" for number in range(count + 1))
         self._folder = folder
-        imports = list(map(_read, earlier))
+        imports = [_read(path, _Import) for path in earlier]
+        older = folder / ".imported.json"  # from release 0.1, which kept times alone
+        self._undigested = _read(older, dict[str, int]) if older.exists() else {}
         self._digests = {(file, digest) for each in imports for file, (digest, _) in each.files.items()}
         self._times = {(file, time) for each in imports for file, (_, time) in each.files.items()}
         untouched = [*earlier, *(folder / each.file for case in manifest.cases for each in case.inputs)]
@@ -41,14 +46,14 @@ class History:
         path = self._folder / file
         time = path.stat().st_mtime_ns
         self._now.files[file] = digest, time
-        if (file, digest) not in self._digests:
+        if (file, digest) not in self._digests and self._undigested.get(file) != time:
             return None
         if self._copied:
             return (
                 f"{path} holds the bytes that were imported before, and the folder has been copied since, so nothing "
                 "shows that the harness ran again: export again before each run"
             )
-        if (file, time) in self._times:
+        if (file, time) in self._times or self._undigested.get(file) == time:
             return f"{path} was imported before, and the harness has not written it since"
         return None
 
@@ -58,8 +63,8 @@ class History:
         os.utime(self._record, ns=(self._now.untouched_ns, self._now.untouched_ns))
 
 
-def _read(path: Path) -> _Import:
+def _read(path: Path, kind: type[Record]) -> Record:
     try:
-        return msgspec.json.decode(path.read_bytes(), type=_Import)
+        return msgspec.json.decode(path.read_bytes(), type=kind)
     except (msgspec.DecodeError, OSError) as error:
         raise GoldenError(f"{path} is damaged ({error}): export again, and run the harness again") from None
