@@ -13,8 +13,7 @@ from pipeline.api.paths import Paths, as_folders, as_paths
 from pipeline.core.errors import GoldenError, unknown
 from pipeline.core.results import Comparison
 from pipeline.core.selection import Selection
-from pipeline.runtime.workers import standing_by
-from pipeline.stages.execute.device import MODULES, environment
+from pipeline.stages.execute.device import head_start
 from pipeline.stages.execute.messages import Setup
 from pipeline.store import set_aside
 
@@ -61,11 +60,9 @@ def run(
 
 
 def _head_start(options: dict[str, Any]) -> AbstractContextManager[None]:
-    """For the first device's worker. No device is touched before `exec`."""
     if options.get("in_process") or options.get("ray"):
         return nullcontext()
-    setup = Setup(backend=options["backend"], opp=as_folders(options.get("opp", ())))
-    return standing_by(environment(setup), MODULES)
+    return head_start(Setup(backend=options["backend"], opp=as_folders(options.get("opp", ()))))
 
 
 def _check(options: dict[str, Any]) -> None:

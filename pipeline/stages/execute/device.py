@@ -3,14 +3,16 @@
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from msgspec import structs
 
 from pipeline.core.errors import GoldenError
 from pipeline.core.records import Outcome
-from pipeline.runtime.workers import LOG_BYTES, Result, Worker, WorkerFailure
+from pipeline.runtime.workers import LOG_BYTES, Result, Worker, WorkerFailure, standing_by
 from pipeline.stages.execute import cann, worker
 from pipeline.stages.execute.in_process import InProcess
 from pipeline.stages.execute.messages import Environment, Identity, Job, Labels, Setup
@@ -22,9 +24,13 @@ _LOAD_SECONDS = 30  # the least that importing the user's code gets, however sho
 
 # torch's idle threads would otherwise spin on the cores that read and write the files.
 _ENVIRONMENT = {"OMP_WAIT_POLICY": "PASSIVE"}
-# Importing torch would import torch_npu, which fails where CANN is not set up.
-_WITHOUT_NPU = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+_WITHOUT_NPU = {
+    "TORCH_DEVICE_BACKEND_AUTOLOAD": "0",  # torch would import torch_npu, which fails where CANN is not set up
+    "THP_MEM_ALLOC_ENABLE": "1",  # huge pages for large tensors, as NumPy has them; else page faults take half the time
+}
 _CHOOSE_THE_CARD = ("ASCEND_RT_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "TILE_FWK_DEVICE_ID")
+
+_has_head_start = ContextVar("has_head_start", default=False)
 
 
 def environment(setup: Setup) -> dict[str, str]:
@@ -33,6 +39,20 @@ def environment(setup: Setup) -> dict[str, str]:
     defaults = _ENVIRONMENT | ({} if ascend else _WITHOUT_NPU)
     unset = {name: value for name, value in defaults.items() if name not in os.environ}
     return unset | (cann.environment(setup.opp) if ascend else {})
+
+
+@contextmanager
+def head_start(setup: Setup) -> Iterator[None]:
+    """Let the first device's worker import torch meanwhile. It touches no device. Within another, it does nothing."""
+    if setup.in_process or _has_head_start.get():
+        yield
+        return
+    with standing_by(environment(setup), MODULES):
+        before = _has_head_start.set(True)
+        try:
+            yield
+        finally:
+            _has_head_start.reset(before)
 
 
 class Device:

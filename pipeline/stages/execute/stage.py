@@ -14,6 +14,7 @@ from pipeline.core.provenance import provenance
 from pipeline.core.records import GoldenCase, Header, Outcome, Plan, Provenance
 from pipeline.core.selection import Selection, ids_digest, take_shard
 from pipeline.runtime.progress import progress
+from pipeline.stages.execute.device import head_start
 from pipeline.stages.execute.messages import Setup
 from pipeline.stages.execute.resume import changes, finished
 from pipeline.stages.execute.schedule import Indices, Pool, open_pool
@@ -71,6 +72,8 @@ def execute(
 ) -> Execution:
     _check(setup, devices, ray)
     with Writer(output, OUTPUTS, reading=reading, compress=compress) as writer, ExitStack() as opened:
+        if not ray:
+            opened.enter_context(head_start(setup))
         reader = opened.enter_context(Reader(golden, GOLDEN))
         chosen = list(selected(reader.cases, select).values())
         cases = take_shard(chosen, shard)
