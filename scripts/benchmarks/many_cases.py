@@ -27,7 +27,7 @@ def tiny_cases(bench: Bench) -> None:
     bench.suite([{"op": "own_rms_norm", "params": {"rows": shape[0], "hidden": shape[1]}}] * cases)
     traced = bench.once([*_STAGES["gen"][0], "--plugin", OWN], removing=["golden.h5"])
     bench.row(
-        f"`gen`, {cases:,} tiny traced cases", traced, "bare h5py", bench.once(job("bare_h5py", "gen", cases, shape))
+        f"`gen`, {cases:,} tiny traced cases", traced, "bare h5py", bench.best(job("bare_h5py", "gen", cases, shape))
     )
 
 

@@ -25,7 +25,7 @@ def generating(bench: Bench) -> None:
             bench.row(f"`gen`, {label} {' x '.join(map(str, params.values()))}", ours, _SCRIPT, theirs)
         ours = bench.best(api("gen", suite, "golden.h5", plugins=[OWN]), removing=_OLD)
         theirs = bench.best(job("own_golden", script, params, whole_process=False), removing=_OLD)
-        bench.row("the same, from Python", ours, "the same", theirs)
+        bench.row("the same, from Python", ours, "the same, torch imported", theirs)
 
     tokens, hidden = bench.sizes(8192, 11_003), bench.pick(7168, 5333)
     rows("RMSNorm in NumPy", "own_rms_norm", "own_rms_norm", tokens, "rows", hidden=hidden)
