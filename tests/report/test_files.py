@@ -152,7 +152,7 @@ def test_merged_shards_compare_like_one_file(tmp_path, monkeypatch, golden_cli):
         ({"chip": "cpu"}, "different backends"),
         ({"chip": "950"}, "different chips"),
         ({"labels": {"commit": "old"}}, "has none, but third.h5 has commit=old"),
-        ({"code_digest": "other"}, "different suites, code"),
+        ({"code_digest": "other"}, "different kernel code"),
         ({"versions": {"numpy": "1"}}, "has numpy=2, but third.h5 has numpy=1"),
     ],
 )

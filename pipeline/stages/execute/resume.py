@@ -21,7 +21,7 @@ def finished(runs: Sequence[Contents[Outcome]], cases: Sequence[GoldenCase], now
     today = cache(digest_of)
     for run in runs:
         before = run.header.provenance
-        if run.cases and (why := _change(before, now) or _first_difference("", _options(before), _options(now))):
+        if run.cases and (why := _first_difference("", _options(before), _options(now)) or _change(before, now)):
             raise _refusal(why)
         for name, outcome in run.cases.items():
             changed = [each for each, digest in outcome.loaded.items() if today(each) != digest]
