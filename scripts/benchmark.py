@@ -35,7 +35,7 @@ PARTS = {
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option("--odd", is_flag=True, help="Shapes of the same size that are no powers of two.")
 @click.option("--shrink", default=1, help="Divide the sizes by about this much.")
-@click.option("--runs", default=3, help="Keep the best of up to this many runs, begun within 4 seconds.")
+@click.option("--runs", default=2, help="Keep the best of this many runs.")
 @click.option(
     "--vendor-topk", type=click.Path(exists=True, resolve_path=True), help="ops-transformer's result_compare_method.py."
 )

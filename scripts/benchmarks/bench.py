@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 Command = Sequence[object]
 
 OWN = Path(__file__).with_name("own_operators.py")
-_ENOUGH_SECONDS = 4  # after which a command is not repeated
 
 # These slow a current OpenBLAS, and are set on some machines for the sake of old ones.
 _ENVIRONMENT = {
@@ -93,11 +92,7 @@ class Bench:
         return Timing(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000)
 
     def best(self, command: Command, **options: Any) -> Timing:
-        os.sync()
-        enough, timings = time.monotonic() + _ENOUGH_SECONDS, [self.once(command, **options)]
-        while len(timings) < self.runs and time.monotonic() < enough:
-            timings.append(self.once(command, **options))
-        return min(timings, key=lambda timing: timing.seconds)
+        return min((self.once(command, **options) for _ in range(self.runs)), key=lambda timing: timing.seconds)
 
     def row(self, work: str, ours: Timing, baseline: str = "", theirs: Timing | None = None) -> None:
         other = f"{theirs} | {theirs.seconds / ours.seconds:.2f}x" if theirs else " | | | "
