@@ -84,9 +84,9 @@ def test_the_terminal_and_markdown_say_it_too_with_how_the_limit_arose():
 RAISED = """Traceback (most recent call last):
   File "/src/pipeline/runtime/workers.py", line 3, in _answer
     return function(*args)
-  File "/work/kernels.py", line 7, in gelu
+  File "/home/dev/kernels.py", line 7, in gelu
     return helper(x)
-  File "/work/helper.py", line 2, in helper
+  File "/home/dev/helper.py", line 2, in helper
     return F.gelu(x, 3)
   File "/venv/lib/python3.11/site-packages/torch/nn/functional.py", line 9, in gelu
     raise TypeError
@@ -94,16 +94,16 @@ TypeError
 """
 CRASHED = """Current thread 0x7f (most recent call first):
   File "/usr/lib/python3.11/ctypes/__init__.py", line 5 in string_at
-  File "/work/helper.py", line 2 in helper
-  File "/work/kernels.py", line 7 in gelu
+  File "/home/dev/helper.py", line 2 in helper
+  File "/home/dev/kernels.py", line 7 in gelu
 """
 
 
 def test_the_users_own_frames_come_first():
     assert own_frames(RAISED) == [
-        "/work/helper.py:2 in helper: return F.gelu(x, 3)",
-        "/work/kernels.py:7 in gelu: return helper(x)",
+        "/home/dev/helper.py:2 in helper: return F.gelu(x, 3)",
+        "/home/dev/kernels.py:7 in gelu: return helper(x)",
     ]
-    assert own_frames(CRASHED) == ["/work/helper.py:2 in helper", "/work/kernels.py:7 in gelu"]
+    assert own_frames(CRASHED) == ["/home/dev/helper.py:2 in helper", "/home/dev/kernels.py:7 in gelu"]
     text = terminal.render(comparison(result("c", "error", log=RAISED)), color=False)
-    assert text.index("/work/helper.py:2") < text.index("functional.py")
+    assert text.index("/home/dev/helper.py:2") < text.index("functional.py")
