@@ -12,6 +12,7 @@ from pipeline.numerics.trace.error import (
     SHARE,
     Error,
     Source,
+    Value,
     combined,
     expanded,
     is_array,
@@ -35,10 +36,12 @@ from pipeline.numerics.trace.sums import (
 from pipeline.numerics.trace.widths import fits
 
 LONGEST_DFT = 4096  # points of an axis that a kernel may transform by one matrix
+REGROUPED = 1 / 4  # of what rounding both operands costs; the rounding of the product itself allows for the rest
 
 
 def contract(call: Call, results: list[Array]) -> list[Error]:
     """Any operation that is linear in each of its operands: matmul, convolution, einsum."""
+    call.operands = [_regrouped(call, value) for value in call.operands]
     terms, result = call.round_terms(matrix=True), results[0]
     if not result.size or not all(value.data.size for value in terms):
         return [Error()]
@@ -85,6 +88,16 @@ def contract(call: Call, results: list[Array]) -> list[Error]:
     if narrow and own and all(value.error.exact for value in terms):
         error = error._replace(prescaled=1 + 1.5 * SHARE * narrow.roundoff**2 / sum(each.relative for each in own))
     return [error._replace(carried=carried)]
+
+
+def _regrouped(call: Call, value: Value) -> Value:
+    """A kernel may take `a @ (b @ c)` as `(a @ b) @ c`, and its rounding then stays where the terms of `b @ c` cancel."""
+    data, error = value
+    if not error.prescaled:
+        return value
+    source = call.tracer.source("a regrouped matrix product", data.size)
+    more = Error(0.0, error.absolute * (error.prescaled * REGROUPED), {source: 1.0})
+    return Value(data, combined(data, [error, more], error))
 
 
 def _is_peaked(variance: Array) -> bool:

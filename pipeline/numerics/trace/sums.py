@@ -1,5 +1,6 @@
 """Operations that add many terms: sums, means and scans."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,7 +27,7 @@ from pipeline.numerics.trace.error import (
 
 LONGEST_RUN = 2**17  # terms; a kernel splits a longer sum into tiles, which is more accurate
 TILE = 4096
-FEW_TAPS = 9  # of a convolution, or factors of a product, that a kernel may take one operation at a time
+FEW_TAPS = 9  # of a convolution, that a kernel may take one operation at a time
 # Roundoffs of the sum that each addition may lose, always to the same side.
 TRUNCATING = 1 / 6  # in a matrix unit
 REPEATING = 1 / 2  # where the terms are equal
@@ -118,7 +119,7 @@ def total(call: Call, results: list[Array]) -> list[Error]:
                 call.on([np.asarray(np.sqrt(each * share)) for each, share in zip(variances, shifts, strict=True)])[0]
             )
         parts.append(Error(0.0, variance, mixed([value.error for value in terms], [1.0] * len(terms))))
-    error = call.computed(result, parts, 2 * rounds + 4 * mean, inner=mean)
+    error = _scanned(call, call.computed(result, parts, 2 * rounds + 4 * mean, inner=mean), result, count)
     positive = result.dtype.kind == "f" and all(value.data.min(initial=0) >= 0 for value in terms)
     return [error._replace(role="mass" if positive else "sum")]
 
@@ -127,10 +128,29 @@ def _ones(terms: Sequence[Value]) -> list[Array]:
     return [np.ones(value.data.shape) for value in terms]
 
 
+def _scanned(call: Call, error: Error, result: Array, count: Variance) -> Error:
+    """Each result of a scan inherits the error of the one before, so a whole row is off together."""
+    if len(call.terms) > 1 or result.size != call.terms[0].data.size or np.max(count) < 2:
+        return error
+    rows = max(int(result.size / np.max(count)), 1)
+    sources: dict[Source, float] = defaultdict(float)
+    for source, share in error.sources.items():
+        sources[call.tracer.again(source, min(source.size, rows))] += share
+    return error._replace(sources=sources)
+
+
+def _factors(call: Call, which: Array) -> Array:
+    """How many of those under the mask each product has."""
+    tick = 2.0**-30
+    return np.asarray(np.round(np.log(call.on([np.asarray(1 + tick * which)])[0].real) / tick))
+
+
 def product(call: Call, results: list[Array]) -> list[Error]:
     """Of all the terms along an axis. Each may be the one that is zero, so each is moved away from it."""
     (value,), result = call.round_terms(), results[0]
-    count = value.data.size / max(result.size, 1) if call.options.get("reduces") else max(value.data.shape, default=1)
+    if not (result.size and value.data.size):
+        return [Error()]
+    count = _factors(call, np.ones(value.data.shape)).max()
     parts = []
     if not value.error.exact:
         size, variance = np.abs(value.data).astype(np.float64), value.variance()
@@ -141,4 +161,9 @@ def product(call: Call, results: list[Array]) -> list[Error]:
         ]
     if result.dtype.kind in "fc":
         parts += accumulation(call, result, count, 1.0 * bool(repeats(value.data)))
-    return [call.computed(result, parts, inner=min(count, FEW_TAPS) - 1)]
+        if narrow := call.tracer.narrow(call.coarse):  # there is no accumulator: each factor but a 1 may round
+            steps = np.maximum(_factors(call, value.data != 1) - 1, 0)
+            rounding = call.tracer.rounding(narrow, call.tracer.source(call.name, result.size))
+            drift = (REPEATING * narrow.roundoff * steps / SIGMAS) ** 2 * bool(repeats(value.data, narrow.roundoff))
+            parts.append(rounding.sized(rounding.relative * steps + drift, rounding.absolute * count))
+    return [_scanned(call, call.computed(result, parts), result, count)]

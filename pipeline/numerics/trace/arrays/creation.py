@@ -79,12 +79,27 @@ def _converted(tracer: Tracer, original: Any, source: Any = None, *args: Any, **
     return result.view(Watched)
 
 
-_ZEROS = np.zeros
+def _stacking(original: Any) -> Any:
+    """NumPy would make one array of a list of them unseen, as in `np.mean(losses)`."""
+
+    @wraps(original)
+    def replacement(*args: Any, **kwargs: Any) -> Any:
+        listed = args and type(args[0]) in (list, tuple) and any(isinstance(each, Watched) for each in leaves(args[0]))
+        if listed and (tracer := ACTIVE.get()):
+            args = (paused(_converted, tracer, _ARRAY, args[0]), *args[1:])
+        return original(*args, **kwargs)
+
+    return replacement
+
+
+_ZEROS, _ARRAY = np.zeros, np.array
+_REDUCTIONS = ("sum", "mean", "prod", "max", "min", "amax", "amin", "var", "std", "cumsum", "average", "median")
 _CONVERSIONS = ("array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray")
 PATCHES = Patches(
     np,
     dict.fromkeys(("zeros", "empty"), _replaced(_blank))
     | dict.fromkeys(("ones", "arange", "linspace", "eye", "identity", "tri"), _replaced(_constant))
     | dict.fromkeys(_CONVERSIONS, _replaced(_converted))
+    | dict.fromkeys(_REDUCTIONS, _stacking)
     | {"full": _replaced(_full)},
 )

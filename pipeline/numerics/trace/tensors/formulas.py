@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 FORMULAS: dict[str, Callable[..., Any]] = {}
+_NEAREST, _ZEROS, _REFLECTION = 1, 0, 2  # aten's numbers for an interpolation and two paddings
 
 
 def _formula(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -133,8 +136,8 @@ def _norm(x: Tensor, ord: Any = 2, dim: Any = None, keepdim: bool = False, *, dt
 
 def _plus_product(multiply: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
     def formula(start: Tensor, a: Tensor, b: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Any:
-        product = _times(alpha, multiply(a, b))
-        return product if beta == 0 else product + _times(beta, start)
+        scaled = _times(alpha, multiply(a, b))
+        return scaled if beta == 0 else scaled + _times(beta, start)
 
     return formula
 
@@ -151,6 +154,48 @@ FORMULAS["aminmax"] = lambda x, dim=None, keepdim=False: tuple(
 
 @_formula("convolution")
 def _convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any) -> Any:
-    if bias is None:
+    if bias is not None:
+        return torch.ops.aten.convolution(x, weight, None, *rest) + bias.reshape(-1, *[1] * (weight.ndim - 2))
+    *sizes, transposed, _, groups = rest
+    if transposed or not any(sizes[1]) or not (weight.isinf().any() or weight.isnan().any()):
         return NotImplemented
-    return torch.ops.aten.convolution(x, weight, None, *rest) + bias.reshape(-1, *[1] * (weight.ndim - 2))
+    stride, padding, dilation = (list(each) * ((x.ndim - 2) // len(each)) for each in sizes)
+    return _over_padding(x, weight, stride, padding, dilation, groups)
+
+
+def _over_padding(
+    x: Tensor, weight: Tensor, stride: list[int], padding: list[int], dilation: list[int], groups: int
+) -> Tensor:
+    """A weight that is not finite makes NaN of the padding, unless the kernel skips it. Either result is right."""
+    convolve = (F.conv1d, F.conv2d, F.conv3d)[x.ndim - 3]
+    margins = [each for each in reversed(padding) for _ in range(2)]
+    padded = convolve(F.pad(x, margins), weight, None, stride, 0, dilation, groups)
+    doubtful = padded.isnan()
+    products = []
+    for tap in product(*map(range, weight.shape[2:])):
+        alone = convolve(x, weight[(..., *(slice(at, at + 1) for at in tap))], groups=groups)
+        spans = zip(tap, dilation, stride, padded.shape[2:], strict=True)
+        window = (slice(at * gap, at * gap + step * count, step) for at, gap, step, count in spans)
+        products.append(F.pad(alone, margins)[(..., *window)][doubtful])
+    places = doubtful.flatten().nonzero().flatten()
+    # Two writes to one place are two right answers.
+    both = torch.cat([torch.stack(products).sum(0), padded[doubtful]])
+    return padded.flatten().index_put((places.repeat(2),), both).reshape(padded.shape)
+
+
+@_formula("grid_sampler_2d", "grid_sampler_3d")
+def _nearest_sample(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool) -> Any:
+    """Each coordinate is rounded in the open, so that one near half-way may go to either side."""
+    if mode != _NEAREST or grid.isnan().any() or grid.isinf().any():
+        return NotImplemented
+    indices = []
+    for size, along in zip(x.shape[2:], reversed(grid.unbind(-1)), strict=True):
+        start, span = (0.0, size - 1) if align_corners else (-0.5, size)
+        place = (along + 1) * (span / 2)
+        if padding == _REFLECTION and span:
+            place = span - (place.abs() % (2 * span) - span).abs()
+        ends = (-1, size) if padding == _ZEROS else (0, size - 1)
+        indices.append((place + start).clamp(*ends).round().long())
+    batch = torch.arange(len(x)).reshape(-1, *[1] * len(indices))
+    bordered = F.pad(x, (0, 2) * len(indices))  # an index just outside, at either end, finds zeros
+    return bordered[(batch, slice(None), *indices)].movedim(-1, 1).contiguous()
