@@ -55,6 +55,8 @@ def step(call: Call, results: list[Array]) -> list[Error]:
         if call.name in ("eq", "ne"):
             near = (np.abs(terms[0].data - terms[1].data) < reach * sum(sigmas)) & (terms[0].data != terms[1].data)
             return result, result ^ near
+        if call.name == "sign":  # terms may also cancel to 0, which makes three results
+            low, high = (np.where((low != high) & (side == result), 0, side) for side in (low, high))
         return low.astype(result.dtype), high.astype(result.dtype)
 
     sources = mixed([value.error for value in terms], [1.0] * len(terms))

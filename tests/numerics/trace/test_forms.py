@@ -82,3 +82,10 @@ def test_a_list_of_arrays_is_followed_into_a_reduction(name):
 
     case = case_of(reference, {"x": (x := normal(5, 60))})
     assert bound(case).traced and passes(case, reference(x.values())) and not passes(case, golden(case) * 1.0001)
+
+
+def test_the_sign_of_terms_that_cancel_may_be_zero():
+    inputs = {name: normal(8000, dtype="bfloat16", seed=at) for at, name in enumerate("mg")}
+    case, (m, g) = case_of(lambda m, g: np.sign(0.9 * m + 0.1 * g), inputs), (each.values() for each in inputs.values())
+    eager = np.sign(to(0.9 * m, "bfloat16") + to(0.1 * g, "bfloat16"))
+    assert not eager.all() and passes(case, eager) and not passes(case, np.sign(0.89 * m + 0.11 * g))
