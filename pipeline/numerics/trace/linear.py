@@ -54,6 +54,7 @@ def contract(call: Call, results: list[Array]) -> list[Error]:
         carried = 4 * sum(each.relative for each in own)  # it is there at full size from the first addition on
         if call.tracer.formats.hf32 and not all(v.error.exact and fits(v.data, FLOAT16) for v in terms):
             own.append(Error((HF32_ERROR / 4) ** 2, 0.0, {Source("hf32", call.tracer.line, 0): 1.0}))
+        own += _rounded_terms(call, result, count)
     if (narrow := call.tracer.narrow(call.coarse)) and call.name.startswith(("conv", "corr")) and count <= FEW_TAPS:
         own.append(
             Error(SHARE * narrow.roundoff**2 * count / 2, 0.0, {call.tracer.source(call.name, result.size): 1.0})
@@ -83,11 +84,20 @@ def contract(call: Call, results: list[Array]) -> list[Error]:
             rows = result.size // (result.shape or (1,))[-1]
             sources = {call.tracer.again(each, min(each.size, rows)): share for each, share in sources.items()}
         parts.append(Error(0.0, apart, sources))
-    error = call.computed(result, parts, roundings=2 * bool(parts), inner=len(terms) - 2, underflows=False)
+    error = call.computed(result, parts, roundings=2 * bool(parts), underflows=False)
     narrow = call.tracer.narrow(call.coarse, matrix=True)
     if narrow and own and all(value.error.exact for value in terms):
         error = error._replace(prescaled=1 + 1.5 * SHARE * narrow.roundoff**2 / sum(each.relative for each in own))
     return [error._replace(carried=carried)]
+
+
+def _rounded_terms(call: Call, result: Array, count: float) -> list[Error]:
+    """Three operands are multiplied two at a time. Dot products that share no operand may be `(a * b).sum(-1)`."""
+    dots = count > 1 and all(value.data.size == count * result.size for value in call.terms)
+    roundings = len(call.terms) - 2 + (dots and bool(call.tracer.narrow(call.coarse)))
+    if not roundings or (narrow := call.tracer.narrow(call.coarse, matrix=True)) is None:
+        return []
+    return [Error(roundings * SHARE * narrow.roundoff**2, 0.0, {call.tracer.source(call.name, result.size): 1.0})]
 
 
 def _regrouped(call: Call, value: Value) -> Value:

@@ -89,3 +89,21 @@ def test_the_sign_of_terms_that_cancel_may_be_zero():
     case, (m, g) = case_of(lambda m, g: np.sign(0.9 * m + 0.1 * g), inputs), (each.values() for each in inputs.values())
     eager = np.sign(to(0.9 * m, "bfloat16") + to(0.1 * g, "bfloat16"))
     assert not eager.all() and passes(case, eager) and not passes(case, np.sign(0.89 * m + 0.11 * g))
+
+
+@pytest.mark.parametrize("precision", ["eager", "fused", "once"])
+def test_an_einsum_may_round_the_products_that_a_kernel_holds(precision):
+    inputs = {name: normal(300, 64, dtype="float16", seed=at) for at, name in enumerate("ab")}
+    a, b = (each.values() for each in inputs.values())
+    dots = case_of(lambda a, b: np.einsum("ij,ij->i", a, b), inputs, precision=precision)
+    assert passes(dots, to(a * b, "float16").sum(1)) == (precision == "eager")
+    assert not passes(dots, np.cumsum((a * b).astype(np.float16), 1)[:, -1])
+    three = case_of(lambda a, b: np.einsum("ij,kj,kl->il", a, b, a), inputs, precision=precision)
+    assert passes(three, to(a @ b.T, "float16") @ a) == (precision != "once")
+    assert not passes(three, golden(three) * 1.002)
+
+
+def test_an_entropy_keeps_its_limit_where_probabilities_underflow():
+    inputs = {"x": normal(20, 64, dtype="float16", scale=6)}
+    case = case_of(lambda x: torch.special.entr(x.softmax(1)).sum(1), inputs, "torch")
+    assert passes(case, golden(case)) and not passes(case, golden(case) * 1.05)

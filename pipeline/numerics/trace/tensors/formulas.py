@@ -91,6 +91,12 @@ def _silu(x: Tensor) -> Any:
     return x * x.sigmoid()
 
 
+@_formula("special_entr")
+def _entr(x: Tensor) -> Any:
+    """A probability that underflows does not turn negative, where this function is -inf."""
+    return NotImplemented if (x < 0).any() else -torch.xlogy(x, x)
+
+
 @_formula("gelu")
 def _gelu(x: Tensor, approximate: str = "none") -> Any:
     if approximate == "none":
