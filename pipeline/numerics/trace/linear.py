@@ -101,7 +101,7 @@ def _rounded_terms(call: Call, result: Array, count: float) -> list[Error]:
 
 
 def _regrouped(call: Call, value: Value) -> Value:
-    """A kernel may take `a @ (b @ c)` as `(a @ b) @ c`, and its rounding then stays where the terms of `b @ c` cancel."""
+    """A kernel may take `a @ (b @ c)` as `(a @ b) @ c`, whose rounding stays where the terms of `b @ c` cancel."""
     data, error = value
     if not error.prescaled:
         return value

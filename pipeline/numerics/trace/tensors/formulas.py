@@ -179,10 +179,10 @@ def _over_padding(
     doubtful = padded.isnan()
     products = []
     for tap in product(*map(range, weight.shape[2:])):
-        alone = convolve(x, weight[(..., *(slice(at, at + 1) for at in tap))], groups=groups)
+        one: Any = (..., *(slice(at, at + 1) for at in tap))
         spans = zip(tap, dilation, stride, padded.shape[2:], strict=True)
-        window = (slice(at * gap, at * gap + step * count, step) for at, gap, step, count in spans)
-        products.append(F.pad(alone, margins)[(..., *window)][doubtful])
+        window: Any = (..., *(slice(at * gap, at * gap + step * count, step) for at, gap, step, count in spans))
+        products.append(F.pad(convolve(x, weight[one], groups=groups), margins)[window][doubtful])
     places = doubtful.flatten().nonzero().flatten()
     # Two writes to one place are two right answers.
     both = torch.cat([torch.stack(products).sum(0), padded[doubtful]])
@@ -202,6 +202,6 @@ def _nearest_sample(x: Tensor, grid: Tensor, mode: int, padding: int, align_corn
             place = span - (place.abs() % (2 * span) - span).abs()
         ends = (-1, size) if padding == _ZEROS else (0, size - 1)
         indices.append((place + start).clamp(*ends).round().long())
-    batch = torch.arange(len(x)).reshape(-1, *[1] * len(indices))
+    picks: Any = (torch.arange(len(x)).reshape(-1, *[1] * len(indices)), slice(None), *indices)
     bordered = F.pad(x, (0, 2) * len(indices))  # an index just outside, at either end, finds zeros
-    return bordered[(batch, slice(None), *indices)].movedim(-1, 1).contiguous()
+    return bordered[picks].movedim(-1, 1).contiguous()
