@@ -9,7 +9,8 @@
 enum { NO_CONTEXT = 107002, BAD_PARAMETER = 107000, OUT_OF_MEMORY = 207001 };
 static const size_t MEMORY = 1ul << 30;
 
-static int card = -1, fault;
+static _Thread_local int card = -1;  // as in ACL, each thread has its own current card
+static int fault;
 static aclOpExecutor *first, **last = &first;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local const char *recent;
