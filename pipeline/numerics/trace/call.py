@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from pipeline.core.dtypes import Array
 from pipeline.numerics.trace.error import (
     NEGLIGIBLE,
@@ -40,9 +38,6 @@ class Call:
         """The results for other terms, with the same guides."""
         rest = iter(arrays)
         return self.run([v.data if place in self.guides else next(rest) for place, v in enumerate(self.operands)])
-
-    def with_one(self, place: int, array: Array) -> list[Array]:
-        return self.run([np.asarray(array) if at == place else v.data for at, v in enumerate(self.operands)])
 
     def round_terms(self, *, matrix: bool = False) -> list[Value]:
         """For an operation that computes. Terms that were one and the same stay so."""
