@@ -22,7 +22,8 @@ from pipeline.sources.problems import require_unique
 from pipeline.sources.stress import with_stress
 from pipeline.sources.yaml import load_suite
 from pipeline.stages.compare.trivial import passes_idle
-from pipeline.stages.generate.local import ONE_THREAD, Local
+from pipeline.stages.generate import batches
+from pipeline.stages.generate.local import Local
 from pipeline.stages.generate.recipe import suite_digest
 from pipeline.stages.generate.resources import machine_memory, require_memory
 from pipeline.stages.generate.stage import Computer, Generated, estimate, generate
@@ -92,7 +93,7 @@ def gen(
             Path(output),
             header,
             computer=computer,
-            is_trivial=passes_idle,
+            is_weak=passes_idle,
             may_drop=force or not (select or shard or max_size is not None),
             others=everything if keep_others else None,
             reuse=reuse,
@@ -111,11 +112,10 @@ def load_cases(
 
 
 def _head_start(plugins: tuple[Path, ...]) -> AbstractContextManager[None]:
-    """A plugin is loaded here and again in a worker. If it imports torch, let both do that at the same time."""
+    """A plugin is loaded here and again in a worker. Let both start, and import torch for it, at the same time."""
     sources = (path.read_bytes() for path in plugins if path.is_file())
-    if not any(re.search(rb"^(import|from) torch\b", source, re.MULTILINE) for source in sources):
-        return nullcontext()
-    return standing_by(ONE_THREAD, ["torch", Local.__module__])
+    torch = any(re.search(rb"^(import|from) torch\b", source, re.MULTILINE) for source in sources)
+    return standing_by({}, ["torch"] * torch + batches.modules(passes_idle)) if plugins else nullcontext()
 
 
 def _input_bytes(case: Case) -> int:

@@ -13,15 +13,16 @@ from pipeline.core.provenance import provenance
 from pipeline.core.records import GoldenCase, Outcome
 from pipeline.core.results import CaseResult
 from pipeline.ops.registry import Registry
-from pipeline.runtime.workers import Worker, WorkerFailure
+from pipeline.runtime.workers import Worker
 from pipeline.sources.case import Case
 from pipeline.sources.stress import with_stress
 from pipeline.sources.yaml import load_suite
 from pipeline.sources.yaml.writing import Entry, suite_text
+from pipeline.stages.compare.trivial import passes_idle
 from pipeline.stages.execute.messages import Setup
 from pipeline.stages.execute.schedule import Indices, Pool, open_pool
-from pipeline.stages.generate.golden import compute, failure
-from pipeline.stages.generate.local import compute_users, packed, runs_users_code
+from pipeline.stages.generate.batches import isolated, runs_users_code
+from pipeline.stages.generate.golden import compute
 from pipeline.store import GOLDEN, OUTPUTS, Writer
 from pipeline.store.cases import copy
 
@@ -77,7 +78,5 @@ class Trials(ExitStack):
     def _golden(self, case: Case) -> GoldenCase:
         if not runs_users_code(case):
             return compute(case)
-        try:
-            return self._references.call(compute_users, packed(case), timeout=_GOLDEN_SECONDS)[0]
-        except WorkerFailure as error:
-            return failure(case, str(error))
+        [[computed]] = isolated(self._references, [case], passes_idle, timeout=_GOLDEN_SECONDS)
+        return computed.record

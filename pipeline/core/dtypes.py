@@ -133,8 +133,11 @@ _ALIASES = {
 
 def get_dtype(name: "str | DType") -> DType:
     """Look up NumPy's name or a vendor's spelling (`fp16`, `DT_BF16`, `torch.half`), in any letter case."""
-    if isinstance(name, DType):
-        return name
+    return name if isinstance(name, DType) else _named(name)
+
+
+@cache
+def _named(name: str) -> DType:
     plain = name.strip().lower().removeprefix("dt_").removeprefix("torch.")
     if dtype := DTYPES.get(_ALIASES.get(plain, plain)):
         return dtype

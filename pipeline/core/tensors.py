@@ -3,7 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from pickle import PickleBuffer
+from typing import Any, SupportsIndex, TypeVar
 
 import numpy as np
 import xxhash
@@ -51,13 +52,25 @@ class Data(ABC):
 
 
 class InMemory(Data):
-    def __init__(self, data: Array) -> None:
+    def __init__(self, data: Array, digest: str = "") -> None:
         self._data = data
-        self._digest = ""
+        self._digest = digest
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        """As bare bytes where pickle can: NumPy's own way takes longer than the rest of a small case."""
+        if int(protocol) < 5:
+            return InMemory, (self._data, self._digest)
+        return _from_buffer, (PickleBuffer(self._data.data), self._digest)
+
+    def detach(self) -> None:
+        """Stop sharing the memory that it was made from."""
+        self._data = self._data.copy()
 
     @property
     def digest(self) -> str:
-        if not self._digest:
+        if not self._digest and 0 < self._data.size <= BLOCK_BYTES:
+            self._digest = digest_of([xxhash.xxh3_128_digest(self._data.data)])
+        elif not self._digest:
             spans = parallel_map(lambda span: block_hashes(self.read(*span)), ranges(self._data.size, SPAN_BYTES))
             self._digest = digest_of(block for span in spans for block in span)
         return self._digest
@@ -70,6 +83,10 @@ class InMemory(Data):
 
     def whole(self) -> Array:
         return self._data
+
+
+def _from_buffer(buffer: Any, digest: str) -> InMemory:
+    return InMemory(np.frombuffer(buffer, np.uint8), digest)
 
 
 class View(Struct, frozen=True):
@@ -173,8 +190,11 @@ def flatten(slots: Mapping[str, Member | list[Member | None] | None]) -> dict[st
     """Every tensor or input that is present, with the members of a list `x` named `x/0`, `x/1`, ..."""
     flat: dict[str, Any] = {}
     for name, slot in slots.items():
-        flat |= {f"{name}/{i}": member for i, member in enumerate(slot)} if isinstance(slot, list) else {name: slot}
-    return {name: tensor for name, tensor in flat.items() if tensor is not None}
+        if isinstance(slot, list):
+            flat |= {f"{name}/{i}": member for i, member in enumerate(slot) if member is not None}
+        elif slot is not None:
+            flat[name] = slot
+    return flat
 
 
 def load_slot(slot: Slot) -> Slot:

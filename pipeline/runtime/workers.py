@@ -26,6 +26,7 @@ from pipeline.runtime.wire import pack, receive, send
 Result = TypeVar("Result")
 
 LOG_BYTES = 8192
+_YOUNG_OBJECTS = 5000  # between looks for garbage; a batch of results is not yet any
 _START_SECONDS = 300  # for Python and our own imports, which do not count against a call's timeout
 
 # The dump of a crash ends with what tells least: the frames of this package, and a list of modules.
@@ -198,6 +199,7 @@ def _import_ahead(modules: Sequence[str]) -> None:
     except Exception:  # start afresh, so that the call that needs the module meets this same error
         os.execv(sys.executable, [*sys.orig_argv[:5], "", *sys.orig_argv[6:]])
     gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
     gc.enable()
 
 

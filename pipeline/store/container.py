@@ -15,7 +15,16 @@ from pipeline.core.parallel import ranges
 from pipeline.core.records import Header
 from pipeline.core.tensors import BLOCK_BYTES, SPAN_BYTES, Tensor
 from pipeline.store import index
-from pipeline.store.layout import FORMAT_VERSION, MANIFEST, case_group, encode, hdf5_type, root_digest, transfer
+from pipeline.store.layout import (
+    FORMAT_VERSION,
+    MANIFEST,
+    case_group,
+    encode,
+    hdf5_type,
+    limit_metadata_cache,
+    root_digest,
+    transfer,
+)
 
 _SPARE_BYTES = 256 << 10  # more than HDF5 adds to its own structures in one step
 _DATASET_BYTES = 4 << 10  # likewise, for each further dataset of that step
@@ -43,6 +52,7 @@ class Container:
         self.path = path
         self._hdf5 = h5py.File(path, "x", driver="sec2", libver=("v110", "v110"), locking=False, rdcc_nbytes=0)
         self._descriptor = self._hdf5.id.get_vfd_handle()
+        limit_metadata_cache(self._hdf5)
         self._room = 0
         self._rows: list[index.Row] | None = []  # None once a tensor is compressed, and so has no one place
         self._links = h5p.create(h5p.LINK_CREATE)

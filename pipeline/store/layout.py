@@ -9,7 +9,7 @@ from typing import Any, Generic
 import msgspec
 import numpy as np
 import xxhash
-from h5py import h5d, h5s, h5t
+from h5py import File, h5d, h5s, h5t
 
 from pipeline.core.boxes import box_shape, boxes
 from pipeline.core.dtypes import Array, DType, get_dtype
@@ -21,6 +21,7 @@ from pipeline.store.data import Stored
 
 FORMAT_VERSION = 2
 MANIFEST = b"manifest"
+_METADATA_CACHE_BYTES = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,13 @@ def hdf5_type(storage: np.dtype[Any]) -> h5t.TypeID:
         truth.enum_insert(b"TRUE", 1)
         return truth
     return h5t.py_create(storage)
+
+
+def limit_metadata_cache(hdf5: File) -> None:
+    """Each dataset is visited once, and HDF5 takes ten times its cache's size in memory."""
+    config = hdf5.id.get_mdc_config()
+    config.min_size = config.initial_size = config.max_size = _METADATA_CACHE_BYTES
+    hdf5.id.set_mdc_config(config)
 
 
 def transfer(move: Callable[..., None], dataset: h5d.DatasetID, start: int, elements: Array) -> None:

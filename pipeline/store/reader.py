@@ -26,6 +26,7 @@ from pipeline.store.layout import (
     case_group,
     decoder,
     hdf5_type,
+    limit_metadata_cache,
     root_digest,
     transfer,
 )
@@ -33,7 +34,6 @@ from pipeline.store.migration import header_from_version_1, record_from_version_
 from pipeline.store.records import Records
 
 _CHUNK_CACHE_BYTES = 32 << 20
-_METADATA_CACHE_BYTES = 1 << 20  # each dataset is opened once, and HDF5 takes ten times this in memory
 
 
 class Reader(Generic[CaseRecord]):
@@ -46,9 +46,7 @@ class Reader(Generic[CaseRecord]):
             # The descriptor is HDF5's own, so both read the same file even if another takes its name.
             self._file = opened.enter_context(os.fdopen(os.dup(self._hdf5.id.get_vfd_handle()), "rb", buffering=0))
             self._direct = partial(at_offset, self._file)
-            cache = self._hdf5.id.get_mdc_config()
-            cache.min_size = cache.initial_size = cache.max_size = _METADATA_CACHE_BYTES
-            self._hdf5.id.set_mdc_config(cache)
+            limit_metadata_cache(self._hdf5)
             self._version = self._check_identity(kind)
             if (offsets := self._indexed()) is None:
                 self._refuse_links()

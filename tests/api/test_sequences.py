@@ -294,7 +294,8 @@ def _interrupted(add, stop, kind):
 
 def test_green_is_earned_and_nothing_is_lost(monkeypatch):
     """References run in this process too, to keep it quick."""
-    monkeypatch.setattr("pipeline.stages.generate.local.Worker", lambda *_: nullcontext(InProcess(None)))
+    monkeypatch.setattr("pipeline.stages.generate.local.Worker", lambda **_: nullcontext(InProcess(None)))
+    monkeypatch.setattr("pipeline.stages.generate.batches._keep_to_one_core", lambda: None)
     monkeypatch.setattr("pipeline.stages.generate.local.cores", lambda: 1)
     run_state_machine_as_test(Commands, settings=settings(max_examples=3, stateful_step_count=50))
 

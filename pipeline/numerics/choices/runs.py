@@ -157,12 +157,15 @@ class Runs:
         notes = _Notes(any_tie_order=any_tie_order)
         self.plain: Outputs = {name: Flat(traced) for name, traced in run(notes).items()}
         self.calls, self.steps, self.clashes = notes.calls, notes.steps, notes.clashes
-        self.random = np.random.RandomState(0)  # its streams never change
         self._loops = None
         if len(self.calls) > MOST_SITES:
             loops = Loops(self.calls, self._calls_with)
             if len(loops.stacked) <= MOST_SITES and loops.independent():
                 self._loops, self.calls = loops, loops.stacked
+
+    @cached_property
+    def random(self) -> np.random.RandomState:
+        return np.random.RandomState(0)  # its streams never change
 
     def again(self, steering: Steering) -> Outputs:
         """Only the outputs that keep their size."""

@@ -74,7 +74,7 @@ def weakness(
 
 def passes_idle(case: GoldenCase, rules: Rules = AS_STATED) -> bool:
     """Whether the case is weak, as far as `gen` can tell with no baseline and no compare hook."""
-    if case.compare_hook or case.allow_trivial:
+    if case.compare_hook or case.allow_trivial or not case.outputs or case.expect_error is not None:
         return False
     if is_mostly_blind(case):
         return True

@@ -16,9 +16,19 @@ from pipeline.runtime.cluster.mirror import Files, Shipper, at_home, mirrored, p
 from pipeline.runtime.reads import Reads
 from pipeline.runtime.workers import Worker, WorkerFailure, describe
 from pipeline.sources.case import Case
-from pipeline.stages.generate.local import ONE_THREAD, WORKING_COPIES, compute_ours, compute_users, lost, packed
+from pipeline.stages.generate.batches import (
+    ONE_THREAD,
+    Computed,
+    IsWeak,
+    code_of,
+    compute_apart,
+    compute_here,
+    lost,
+    packed,
+)
+from pipeline.stages.generate.local import WORKING_COPIES
 from pipeline.stages.generate.recipe import input_files
-from pipeline.stages.generate.stage import Computed, Deliver
+from pipeline.stages.generate.stage import Deliver
 
 # A task is worth its round trip, and small enough to spread the work and to lose little with a node.
 _BATCH_COST, _BATCH_BYTES, _BATCH_CASES = 1e9, 64 << 20, 100
@@ -31,7 +41,7 @@ class Cluster:
     address: str
     timeout: float | None
 
-    def __call__(self, cases: Sequence[Case], deliver: Deliver) -> None:
+    def __call__(self, cases: Sequence[Case], is_weak: IsWeak, deliver: Deliver) -> None:
         with connected(self.address):
             cpus = int(ray.cluster_resources().get("CPU", 0))
             if not cpus:
@@ -43,29 +53,24 @@ class Cluster:
                 # Few enough that results cannot pile up ahead of the writer.
                 while waiting and len(running) < 2 * cpus:
                     batch = waiting.popleft()
-                    running[self._submit(task, batch, shipper)] = batch
+                    running[self._submit(task, batch, is_weak, shipper)] = batch
                 [finished], _ = ray.wait(list(running))
-                for record in _records(finished, running.pop(finished)):
-                    deliver(record)
+                deliver(_records(finished, running.pop(finished)))
 
-    def _submit(self, task: Any, batch: list[Case], shipper: Shipper) -> Any:
+    def _submit(self, task: Any, batch: list[Case], is_weak: IsWeak, shipper: Shipper) -> Any:
         files = shipper.ship({path for case in batch for path in input_files(case)}, code=batch[0].plugin_files)
         # Asking for more than any node has would leave the task waiting for ever.
         most = max(node["Resources"].get("memory", 0) for node in ray.nodes() if node["Alive"])
         memory = int(min(most, WORKING_COPIES * sum(case.nbytes for case in batch)))
         users = bool(batch[0].plugin_files)
-        pickles = [packed(case, portable) if users else portable(case) for case in batch]
-        return task.options(num_cpus=1, memory=memory).remote(files, users, pickles, self.timeout)
+        pickles = [packed([case], portable) if users else portable([case]) for case in batch]
+        return task.options(num_cpus=1, memory=memory).remote(files, users, pickles, is_weak, self.timeout)
 
 
 def _batches(cases: Sequence[Case], most: int) -> Iterator[list[Case]]:
     """Of one operator and plugin each, with the costliest cases first."""
-
-    def code(case: Case) -> tuple[object, ...]:
-        return case.op, case.plugin_files
-
     batches: list[list[Case]] = []
-    for _, alike in groupby(sorted(cases, key=lambda case: (code(case), -case.cost)), code):
+    for _, alike in groupby(sorted(cases, key=lambda case: (code_of(case), -case.cost)), code_of):
         cost = nbytes = float("inf")
         for case in alike:
             cost, nbytes = cost + case.cost, nbytes + case.nbytes
@@ -85,15 +90,17 @@ def _records(finished: Any, batch: list[Case]) -> list[Computed]:
     return [lost(case, result) if isinstance(result, str) else result for case, result in pairs]
 
 
-def _compute_batch(files: Files, users: bool, cases: list[bytes], timeout: float | None) -> list[Computed | str]:
+def _compute_batch(
+    files: Files, users: bool, cases: list[bytes], is_weak: IsWeak, timeout: float | None
+) -> list[Computed | str]:
     """On a node, on one core. A cause stands in for a case whose plugin crashed or hung."""
 
     def isolated(worker: Worker, case: bytes) -> Computed | str:
         try:
-            record, reads = worker.call(compute_users, case, timeout=timeout)
-            return record, Reads({(kind, at_home(name)): was for (kind, name), was in reads.items()})
+            [(record, reads, weak)] = compute_apart(worker, case, is_weak, timeout=timeout, one_core=True)
+            return Computed(record, Reads({(kind, at_home(name)): was for (kind, name), was in reads.items()}), weak)
         except WorkerFailure as error:
             return str(error)
 
     with mirrored(files), threadpool_limits(1), single_threaded(), Worker(ONE_THREAD) as worker:
-        return [isolated(worker, case) if users else compute_ours(pickle.loads(case)) for case in cases]
+        return [isolated(worker, case) if users else compute_here(pickle.loads(case), is_weak)[0] for case in cases]

@@ -1,30 +1,31 @@
 """Compute cases on this machine: on all cores, and within a memory budget."""
 
-import pickle
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
 from threadpoolctl import threadpool_limits
 
-from pipeline.core.parallel import cores, run_together, single_threaded
-from pipeline.ops.plugins import as_operator
-from pipeline.runtime import user_code
-from pipeline.runtime.reads import Reads
-from pipeline.runtime.workers import Worker, WorkerFailure
+from pipeline.core.parallel import cores
+from pipeline.runtime.workers import Worker, standing_by
 from pipeline.sources.case import Case
-from pipeline.stages.generate.golden import compute, failure
-from pipeline.stages.generate.stage import Computed, Deliver
+from pipeline.stages.generate.batches import (
+    ONE_THREAD,
+    Computed,
+    IsWeak,
+    compute_here,
+    isolated,
+    modules,
+    runs_users_code,
+)
+from pipeline.stages.generate.lanes import TINY_COST, Compute, Lanes, overlapped
+from pipeline.stages.generate.stage import Deliver
 
-Compute = Callable[[Case], Computed]
-
-_TINY_COST = 3e6  # below this the interpreter does most of the work, and threads would only fight over its lock
 _LARGE_COST = 3e10  # about a second on one core; Ctrl-C waits for the cases that run side by side
+_START_SECONDS = 0.2  # about what a worker takes to start
 WORKING_COPIES = 4  # the memory that a golden is assumed to take, in units of its tensors' size
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,27 +33,29 @@ class Local:
     memory: int  # bytes, for the cases in progress together
     timeout: float | None = None  # for each case of a plugin
 
-    def __call__(self, cases: Sequence[Case], deliver: Deliver) -> None:
-        self._in_this_process([case for case in cases if not runs_users_code(case)], deliver)
-        self._in_workers([case for case in cases if runs_users_code(case)], deliver)
+    def __call__(self, cases: Sequence[Case], is_weak: IsWeak, deliver: Deliver) -> None:
+        self._ours([case for case in cases if not runs_users_code(case)], is_weak, deliver)
+        large, small = self._split([case for case in cases if runs_users_code(case)])
+        with Worker(modules=modules(is_weak)) as first:
+            self._one_by_one(large, partial(isolated, first, is_weak=is_weak, timeout=self.timeout), deliver)
+            _in_workers(Lanes(small, deliver), min(cores(), len(small)), is_weak, self.timeout, first)
 
-    def _in_this_process(self, cases: list[Case], deliver: Deliver) -> None:
-        large, medium = self._split([case for case in cases if case.cost > _TINY_COST])
-        with threadpool_limits(1), single_threaded():
-            for case in cases:
-                if case.cost <= _TINY_COST:
-                    deliver(compute_ours(case))
-            _side_by_side(medium, [compute_ours] * cores(), deliver)
-        self._one_by_one(large, compute_ours, deliver)
+    def _ours(self, cases: list[Case], is_weak: IsWeak, deliver: Deliver) -> None:
+        def here(batch: Sequence[Case]) -> Iterable[list[Computed]]:
+            yield compute_here(batch, is_weak)
 
-    def _in_workers(self, cases: list[Case], deliver: Deliver) -> None:
-        large, small = self._split(cases)
-        count = min(cores(), len(small))
-        with self._workers(count, ONE_THREAD) as workers:
-            computes = [partial(self._isolated, worker, alone=False) for worker in workers]
-            _side_by_side(small, computes, deliver, abort=[worker.kill for worker in workers])
-        with self._workers(1, None) as [worker]:
-            self._one_by_one(large, partial(self._isolated, worker, alone=True), deliver)
+        tiny = Lanes([case for case in cases if case.cost <= TINY_COST], deliver)
+        large, medium = self._split([case for case in cases if case.cost > TINY_COST])
+        with threadpool_limits(1):
+            tiny.run_here(here, until=lambda: _workers_wanted(tiny) > 0)
+            with ExitStack() as starting:
+                for _ in range(count := _workers_wanted(tiny)):
+                    starting.enter_context(standing_by(ONE_THREAD, modules(is_weak)))
+                ready = time.monotonic() + _START_SECONDS
+                tiny.run_here(here, until=lambda: time.monotonic() > ready)
+                _in_workers(tiny, count, is_weak, None)
+            Lanes(medium, deliver).run_side_by_side([here] * cores())
+        self._one_by_one(large, here, deliver)
 
     def _split(self, cases: list[Case]) -> tuple[list[Case], list[Case]]:
         """Those that get the whole machine, and those that share it; the costliest first."""
@@ -60,97 +63,34 @@ class Local:
         together: list[Case] = []
         lanes, cheaper = cores(), 0.0
         for case in sorted(cases, key=lambda case: case.cost):
-            leaves_cores_idle = case.cost * (lanes - 1) > 2 * cheaper and case.cost > 100 * _TINY_COST
+            leaves_cores_idle = case.cost * (lanes - 1) > 2 * cheaper and case.cost > 100 * TINY_COST
             too_wide = case.nbytes * WORKING_COPIES * lanes > self.memory
             (alone if leaves_cores_idle or too_wide or case.cost > _LARGE_COST else together).append(case)
             cheaper += case.cost
         return alone[::-1], together[::-1]
 
-    def _one_by_one(self, cases: list[Case], compute_one: Compute, deliver: Deliver) -> None:
+    def _one_by_one(self, cases: list[Case], compute: Compute, deliver: Deliver) -> None:
         """Each case is written while the next is computed, if both fit."""
-        writing: Future[None] | None = None
         held = 0
-        with ThreadPoolExecutor(1) as writer:
+        with overlapped(deliver) as (write, wait):
             for case in cases:
-                if writing and held + case.nbytes * WORKING_COPIES > self.memory:
-                    writing.result()
-                record = compute_one(case)
-                if writing:
-                    writing.result()
-                writing, held = writer.submit(deliver, record), case.nbytes
-                del record
-            if writing:
-                writing.result()
-
-    @contextmanager
-    def _workers(self, count: int, env: dict[str, str] | None) -> Iterator[list[Worker]]:
-        with ExitStack() as opened:
-            yield [opened.enter_context(Worker(env)) for _ in range(count)]
-
-    def _isolated(self, worker: Worker, case: Case, *, alone: bool) -> Computed:
-        function = compute_users if alone else _compute_on_one_core
-        try:
-            return worker.call(function, packed(case), timeout=self.timeout)
-        except WorkerFailure as error:
-            return lost(case, str(error))
+                if held + case.nbytes * WORKING_COPIES > self.memory:
+                    wait()
+                write(*compute([case]))
+                held = case.nbytes
 
 
-def runs_users_code(case: Case) -> bool:
-    return bool(case.plugin_files and not case.error and not case.left_out)
+def _workers_wanted(tiny: Lanes) -> int:
+    """At the pace so far: as many as repay their start, and no more than the one writer can keep up with."""
+    if cores() == 1 or tiny.computing < _START_SECONDS / 4:
+        return 0
+    repaid = int(tiny.left * tiny.computing / tiny.done / (2 * _START_SECONDS))
+    return min(cores(), repaid, max(1, round(tiny.computing / tiny.storing)))
 
 
-def lost(case: Case, cause: str) -> Computed:
-    return failure(case, cause), Reads({("unseen", "the process ended"): ""})
-
-
-def compute_ours(case: Case) -> Computed:
-    return compute(case), Reads()
-
-
-def packed(case: Case, dumps: Callable[[object], bytes] = pickle.dumps) -> bytes:
-    """For another process, where a plugin must be loaded before its operator can be unpickled."""
-    kind = type(case.operator)
-    source = file.source if (file := user_code.home(kind)) else kind.__module__
-    with user_code.entered(kind):
-        return dumps((None if kind.__module__.startswith("pipeline.") else source, dumps(case)))
-
-
-def compute_users(packed: bytes) -> Computed:
-    source, pickled = pickle.loads(packed)
-    with user_code.recording() as reads, user_code.load(source).entered() if source else nullcontext():
-        case: Case = pickle.loads(pickled)
-        if source:
-            as_operator(type(case.operator))
-        record = compute(case)
-    return record, reads
-
-
-def _compute_on_one_core(packed: bytes) -> Computed:
-    with single_threaded():
-        return compute_users(packed)
-
-
-def _side_by_side(
-    cases: list[Case], computes: Sequence[Compute], deliver: Deliver, abort: Sequence[Callable[[], None]] = ()
-) -> None:
-    """One thread for each of `computes`. After an error or Ctrl-C no case is begun, and `abort` ends those running."""
-    if not cases:
-        return
-    waiting = deque(cases)
-
-    def lane(compute_one: Compute) -> None:
-        with single_threaded():
-            while case := next_case():
-                deliver(compute_one(case))
-
-    def next_case() -> Case | None:
-        with suppress(IndexError):
-            return waiting.popleft()
-        return None
-
-    def stop() -> None:
-        waiting.clear()
-        for end in abort:
-            end()
-
-    run_together([partial(lane, compute_one) for compute_one in computes], abort=stop)
+def _in_workers(lanes: Lanes, count: int, is_weak: IsWeak, timeout: float | None, *started: Worker) -> None:
+    with ExitStack() as opened:
+        more = (opened.enter_context(Worker(ONE_THREAD, modules=modules(is_weak))) for _ in range(count - len(started)))
+        workers = [*started, *more]
+        computes = [partial(isolated, worker, is_weak=is_weak, timeout=timeout, one_core=True) for worker in workers]
+        lanes.run_side_by_side(computes, abort=[worker.kill for worker in workers])

@@ -15,6 +15,7 @@ from pipeline.core.records import GoldenCase, Header, Plan
 from pipeline.runtime.progress import progress
 from pipeline.runtime.reads import Reads
 from pipeline.sources.case import Case
+from pipeline.stages.generate.batches import Computed, IsWeak
 from pipeline.stages.generate.golden import as_record, failure, leave_out
 from pipeline.stages.generate.recipe import Recipe
 from pipeline.stages.generate.resources import require_disk
@@ -22,10 +23,9 @@ from pipeline.store import GOLDEN, Writer
 
 _CASE_OVERHEAD = 5000  # about the bytes of a case's HDF5 structures, manifest entry and journal record
 
-Computed = tuple[GoldenCase, Reads]  # a record, and what the user's code read to make it
-Deliver = Callable[[Computed], None]
+Deliver = Callable[[Sequence[Computed]], None]
 # Computes the cases anywhere and in any order, and hands over each one once, from any thread.
-Computer = Callable[[Sequence[Case], Deliver], None]
+Computer = Callable[[Sequence[Case], IsWeak, Deliver], None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +62,7 @@ def generate(
     header: Header,
     *,
     computer: Computer,
-    is_trivial: Callable[[GoldenCase], bool],
+    is_weak: IsWeak,
     may_drop: bool,
     reuse: bool,
     compress: bool,
@@ -88,9 +88,9 @@ def generate(
         needed = sum(case.nbytes + _CASE_OVERHEAD for case in cases) + sum(map(_nbytes, kept))
         require_disk(path, needed * (2 if compress else 1))
         writer.begin(header)
-        run = _Run(cases, recipes, writer, is_trivial, advance)
+        run = _Run(cases, recipes, writer, is_weak, advance)
         reused = {case.id: None for case in cases if run.reuse(case, earlier)}
-        computer([case for case in cases if case.id not in reused], run.store)
+        computer([case for case in cases if case.id not in reused], is_weak, run.store)
         run.require_one_of_each_exploration()
         run.keep(kept, others or ())
         order = [name for name in dict.fromkeys([*held, *recipes]) if name not in run.left_out]
@@ -116,21 +116,25 @@ class _Run:
         cases: Sequence[Case],
         recipes: dict[str, Recipe],
         writer: Writer[GoldenCase],
-        is_trivial: Callable[[GoldenCase], bool],
+        is_weak: IsWeak,
         advance: Callable[[], object],
     ) -> None:
         self._cases, self._recipes, self._writer = {case.id: case for case in cases}, recipes, writer
-        self._is_trivial, self._advance, self._counting = is_trivial, advance, threading.Lock()
+        self._is_weak, self._advance, self._storing = is_weak, advance, threading.Lock()
         self._today = cache(Reads.now)
         self.sizes: dict[str, int] = {}
         self.failed: dict[str, str] = {}
         self.left_out: dict[str, GoldenCase] = {}
         self.trivial: set[str] = set()
 
-    def store(self, computed: Computed) -> None:
-        record, reads = computed
+    def store(self, batch: Sequence[Computed]) -> None:
+        with self._storing:
+            for computed in batch:
+                self._store(*computed)
+
+    def _store(self, record: GoldenCase, reads: Reads, weak: bool) -> None:
         case = self._cases[record.id]
-        if record.outputs and record.expect_error is None and self._is_trivial(record):
+        if weak:
             if case.optional:
                 record = leave_out(case, "it is weak: a wrong kernel would pass")
             else:
@@ -141,8 +145,7 @@ class _Run:
             self.left_out[case.id] = record
         else:
             self._add(record)
-        with self._counting:
-            self._advance()
+        self._advance()
 
     def reuse(self, case: Case, earlier: Sequence[Mapping[str, GoldenCase]]) -> bool:
         for stored in (run[case.id] for run in earlier if case.id in run and not case.error and not case.left_out):
@@ -156,7 +159,7 @@ class _Run:
                     tensor.data.verify()
             except GoldenError:  # damaged, or given a tolerance for an output that it lacks
                 continue
-            self.store((record, reads))
+            self._store(record, reads, self._is_weak(record))
             return True
         return False
 

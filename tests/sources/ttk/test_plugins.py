@@ -6,8 +6,9 @@ import pytest
 
 import pipeline
 from pipeline.sources.ttk import load_cases
+from pipeline.stages.execute.in_process import InProcess
+from pipeline.stages.generate.batches import compute_apart, packed
 from pipeline.stages.generate.golden import compute
-from pipeline.stages.generate.local import compute_users, packed
 from tests.sources.ttk.bench import GOLDEN, e2e_row, expected, kernel_row, values
 
 
@@ -35,7 +36,8 @@ def test_siblings_of_one_name_do_not_leak_between_plugins(bench):
     assert sys.path == path and not {"helper", "far"} & set(sys.modules)
     assert not list(bench.plugins.rglob("__pycache__"))
     [case] = bench.cases(kernel_row(op_name="double"))
-    assert {file.name for file in compute_users(packed(case))[1].files()} >= {"golden.py", "helper.py", "far.py"}
+    [computed] = compute_apart(InProcess(None), packed([case]), bool, timeout=None)
+    assert {file.name for file in computed.reads.files()} >= {"golden.py", "helper.py", "far.py"}
 
 
 def test_a_plugin_that_loads_code_by_a_computed_path_is_reused_until_that_changes(bench):

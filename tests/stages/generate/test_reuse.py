@@ -4,7 +4,7 @@ import pytest
 
 from pipeline.core.selection import Selection
 from pipeline.core.tolerance import Tolerance
-from pipeline.stages.generate import local, recipe
+from pipeline.stages.generate import batches, recipe
 
 LOOSE, LOOSER = ({"tolerance": {"rtol": limit, "atol": limit}} for limit in (1e-3, 1e-2))
 FROM_FILE = {"inputs": {"x": {"file": "x.npy"}}}
@@ -50,10 +50,10 @@ def test_an_input_file_counts_by_its_content(project):
 
 
 def test_a_file_edited_during_the_run_spoils_reuse(project, monkeypatch):
-    compute, path = local.compute, project.folder / "x.npy"
+    compute, path = batches.compute, project.folder / "x.npy"
     np.save(path, np.ones((2, 8), "c8"))
     with monkeypatch.context() as patch:
-        patch.setattr(local, "compute", lambda case: np.save(path, np.full((2, 8), 2, "c8")) or compute(case))
+        patch.setattr(batches, "compute", lambda case: np.save(path, np.full((2, 8), 2, "c8")) or compute(case))
         project.gen({"a": FROM_FILE})
     np.save(path, np.ones((2, 8), "c8"))
     assert project.gen().reused == ()
@@ -90,7 +90,7 @@ def test_a_damaged_case_is_computed_again(project, tensor):
 
 
 def test_an_interrupted_run_continues(project, monkeypatch):
-    compute = local.compute
+    compute = batches.compute
 
     def until_c(case):
         if case.id == "c":
@@ -99,7 +99,7 @@ def test_an_interrupted_run_continues(project, monkeypatch):
 
     project.gen({"old": {}})
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(local, "compute", until_c)
+        patch.setattr(batches, "compute", until_c)
         project.gen({name: {} for name in "abcd"})
     assert list(project.read()) == ["old"]
     assert project.gen().reused == ("a", "b")

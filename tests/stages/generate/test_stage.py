@@ -11,7 +11,7 @@ from pipeline import GoldenError, Selection
 from pipeline.cli import main
 from pipeline.core.selection import ids_digest
 from pipeline.core.tolerance import Tolerance
-from pipeline.stages.generate import local, resources
+from pipeline.stages.generate import batches, local, resources
 
 THREE = {"a": {}, "b": {"params": {"shape": [3, 5]}}, "c": {"tags": ["t"]}}
 ZEROS = {"inputs": {"x": {"dist": "constant", "value": 0}}}
@@ -44,7 +44,7 @@ def test_inputs_do_not_depend_on_order_filters_or_scheduling(project, monkeypatc
 
 
 def test_cases_side_by_side_get_one_blas_thread_and_a_small_budget_runs_them_alone(project, monkeypatch):
-    compute, seen = local.compute, set()
+    compute, seen = batches.compute, set()
 
     def watched(case):
         alone = threading.current_thread() is threading.main_thread()
@@ -53,7 +53,7 @@ def test_cases_side_by_side_get_one_blas_thread_and_a_small_budget_runs_them_alo
         )
         return compute(case)
 
-    monkeypatch.setattr(local, "compute", watched)
+    monkeypatch.setattr(batches, "compute", watched)
     project.gen(MEDIUM)
     assert seen == {1}
     seen.clear()
