@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import signal
 import sys
+import threading
 from typing import Any
 
 import click
@@ -80,6 +82,15 @@ def main() -> None:
     # Imports and case records make many objects and little garbage. Looking for it would cost a tenth of a short run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    sys.unraisablehook = _interrupt_again
+
+
+def _interrupt_again(dropped: Any) -> None:
+    """Python drops a Ctrl-C that arrives in a weak reference's callback, and h5py has one for every dataset."""
+    if isinstance(dropped.exc_value, KeyboardInterrupt):
+        threading.Timer(0.01, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
+    else:
+        sys.__unraisablehook__(dropped)
 
 
 for _module in (gen, exec, compare, run, shrink, ops, show, audit, doctor, extract, merge):

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pipeline.runtime.wire import receive, send
+from pipeline.runtime.wire import END_OF_OUTPUT, receive, send
 
 _EXIT_SECONDS = 5
 # Unlike multiprocessing, this never imports the caller's main script again.
@@ -56,7 +56,7 @@ class Child:
             start_new_session=True,
         )
         assert self.process.stdout
-        self._output = self.process.stdout
+        self._output, self._ahead = self.process.stdout, b""  # what was read of it, but is not yet this call's
         self._socket.setblocking(False)
         os.set_blocking(self._output.fileno(), False)
         self._events = select.poll()
@@ -70,7 +70,10 @@ class Child:
         with self._explaining(timeout):
             while not (reply := receive(self._socket, self._waiting_for(select.POLLIN, timeout))):
                 pass  # an empty message is `restart_timeout`
-        self._drain()
+        self._pass_on()
+        if not self._ahead:
+            self._drain()
+        self._ahead = self._ahead.removeprefix(END_OF_OUTPUT)
         return reply
 
     def kill(self) -> None:
@@ -102,6 +105,8 @@ class Child:
             self._await_exit(_EXIT_SECONDS)
             cause = _cause_of_death(self.process.returncode)
         self._drain()
+        self.keep(self._ahead.replace(END_OF_OUTPUT, b""))
+        self._ahead = b""
         raise WorkerFailure(cause) from None
 
     def _waiting_for(self, event: int, timeout: float | None) -> Callable[[], None]:
@@ -124,9 +129,16 @@ class Child:
         """One read takes all that a pipe can hold."""
         with suppress(BlockingIOError, KeyError):
             if output := os.read(self._output.fileno(), 1 << 20):
-                self.keep(output)
+                self._ahead += output
             else:
                 self._events.unregister(self._output)
+        self._pass_on()
+
+    def _pass_on(self) -> None:
+        output = self._ahead.partition(END_OF_OUTPUT)[0]
+        self._ahead = self._ahead[len(output) :]
+        if output:
+            self.keep(output)
 
     def _await_exit(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds

@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+# A worker prints this before each reply, so that its output can be told apart however far it runs ahead.
+END_OF_OUTPUT = b"\0\x1eend of call\x1e\0"
+
 
 def pack(value: object) -> list[memoryview]:
     """A pickle, and then its large arrays, which go to the socket from where they lie."""

@@ -16,12 +16,13 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from types import GeneratorType
 from typing import Any, TypeVar
 
 from pipeline.core.errors import GoldenError
 from pipeline.runtime.child import Child, setting_of
 from pipeline.runtime.child import WorkerFailure as WorkerFailure
-from pipeline.runtime.wire import pack, receive, send
+from pipeline.runtime.wire import END_OF_OUTPUT, pack, receive, send
 
 Result = TypeVar("Result")
 
@@ -59,7 +60,7 @@ class Worker:
     ) -> None:
         self._env, self._watch, self._modules = dict(env or {}), watch, modules
         self._child: Child | None = None
-        self._killed = False
+        self._killed = self._answered = False
         self._tail = b""
         self.noticed = ""
         self.pid = 0
@@ -81,8 +82,11 @@ class Worker:
         return result
 
     def send(self, function: Callable[..., Any], *args: Any, timeout: float | None) -> None:
-        """The first half of `call`. The caller may do other work until it calls `receive`."""
-        self._tail, self.noticed = b"", ""
+        """The first half of `call`. The caller may do other work until it calls `receive`.
+
+        A generator runs ahead, and each item is received like a call's result. The caller must know how many come.
+        """
+        self._tail, self.noticed, self._answered = b"", "", False
         request = pack((function, args))
         if self._child is None:
             self._child = _adopted(self._env) or Child(self._env, self._modules)
@@ -90,10 +94,14 @@ class Worker:
             self.pid = self._child.process.pid
             self._exchange(self._child.send, pack((callable, (function,))), _START_SECONDS)
             self.receive(_START_SECONDS)
+            self._answered = False  # what the start printed counts for this call
         self._exchange(self._child.send, request, timeout)
 
     def receive(self, timeout: float | None) -> Any:
         assert self._child
+        if self._answered:
+            self._tail, self.noticed = b"", ""
+        self._answered = True
         reply = self._exchange(self._child.receive, timeout)
         try:
             returned, value = pickle.loads(reply[0], buffers=reply[1:])
@@ -175,6 +183,7 @@ def serve(descriptor: str, modules: str) -> None:
     global _supervisor, _worker_pid
     _worker_pid = os.getpid()
     del sys.argv[1:]
+    output = os.dup(1)  # a user's code may redirect its own
     _import_ahead(modules.split())
     os.set_inheritable(int(descriptor), False)
     faulthandler.enable()
@@ -184,11 +193,12 @@ def serve(descriptor: str, modules: str) -> None:
         _supervisor = connection
         connection.setblocking(True)
         while True:
-            reply = _answer(receive(connection, lambda: None))
-            _end_if_forked()
-            flush_c_streams()
-            send(connection, reply, lambda: None)
-            del reply
+            for reply in _answers(receive(connection, lambda: None)):
+                _end_if_forked()
+                flush_c_streams()
+                os.write(output, END_OF_OUTPUT)
+                send(connection, reply, lambda: None)
+                reply.clear()
 
 
 def _import_ahead(modules: Sequence[str]) -> None:
@@ -209,10 +219,20 @@ def _end_if_forked() -> None:
         os._exit(0)
 
 
-def _answer(request: list[Any]) -> list[memoryview]:
+def results_of(function: Callable[..., Any], *args: Any) -> Iterator[Any]:
+    """What `Worker.receive` is to give, in turn."""
+    result = function(*args)
+    yield from result if isinstance(result, GeneratorType) else [result]
+
+
+def _answers(request: list[Any]) -> Iterator[list[memoryview]]:
     try:
         function, args = pickle.loads(request[0], buffers=request[1:])
-        return pack((True, function(*args)))
+        for result in results_of(function, *args):
+            yield pack((True, result))
+            del result
+    except GeneratorExit:  # the supervisor has gone
+        raise
     except BaseException as error:
         traceback.print_exc()
-        return pack((False, describe(error)))
+        yield pack((False, describe(error)))

@@ -94,3 +94,19 @@ def test_a_dry_run_names_a_row_that_cannot_be_generated(golden_cli, tmp_path):
     )
     done = golden_cli("gen", rows, "--dry-run")
     assert (done.exit_code, done.output.split()[:2]) == (1, ["error", "bad:"])
+
+
+def test_a_ctrl_c_that_python_drops_in_a_callback_still_interrupts():
+    script = """
+import signal, time, weakref
+from pipeline.cli import main
+
+@main.command()
+def work():
+    reference = weakref.ref(lambda: None, lambda _: signal.raise_signal(signal.SIGINT))
+    time.sleep(20)
+
+main(["work"])
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (130, "interrupted\n")

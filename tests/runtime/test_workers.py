@@ -38,6 +38,26 @@ def test_output_is_captured_per_call_at_descriptor_level(worker):
     assert worker.log == ""
 
 
+def talk(count, done):
+    for number in range(count):
+        print("needle here" if number == 3 else "x" * number, end="")
+        yield number
+    print("last words")
+    done.touch()
+    os._exit(1)
+
+
+def test_a_generator_runs_ahead_but_each_item_comes_with_its_own_output(worker, tmp_path):
+    worker.send(talk, 6, tmp_path / "done", timeout=60)
+    wait_until((tmp_path / "done").exists)
+    for number in range(6):
+        assert worker.receive(60) == number
+        assert (worker.log, worker.noticed) == (("needle here",) * 2 if number == 3 else ("x" * number, ""))
+    with pytest.raises(WorkerFailure, match="status 1") as caught:
+        worker.receive(60)
+    assert caught.value.log == "last words\n"
+
+
 def test_a_flood_keeps_only_its_tail_but_is_watched_whole(worker):
     worker.call(print, "needle found " + "x" * 3_000_000 + "end", timeout=60)
     assert len(worker.log) == LOG_BYTES

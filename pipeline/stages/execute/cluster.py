@@ -2,7 +2,8 @@
 
 import os
 import pickle
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -104,15 +105,16 @@ class _Remote:
         identity: Identity = self._call("open")
         return identity
 
-    def start(self, job: Job) -> None:
-        self._job = structs.replace(job, inputs={}, earlier_inputs={})
-        self._actor.call.remote("start", job)
+    def start(self, jobs: Sequence[Job]) -> None:
+        self._jobs = deque(job.bare() for job in jobs)
+        self._actor.call.remote("start", jobs)
 
     def finish(self) -> Outcome:
+        job = self._jobs.popleft()
         with suppress(GoldenError):
             outcome: Outcome = self._call("finish")
             return outcome
-        return self._job.unattempted(self.lost)
+        return job.unattempted(self.lost)
 
     def recover(self) -> None:
         with suppress(GoldenError):

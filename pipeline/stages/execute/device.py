@@ -3,7 +3,8 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -56,7 +57,7 @@ def head_start(setup: Setup) -> Iterator[None]:
 
 
 class Device:
-    """`open`; `start` and `finish` one job at a time, and `recover` if that leaves it not `ready`; `close`."""
+    """`open`; `start` jobs and `finish` each, up to one that `ends_batch`; `recover` if not `ready`; `close`."""
 
     def __init__(self, setup: Setup, index: int) -> None:
         self.index = index
@@ -96,16 +97,16 @@ class Device:
         self._identity, self.ready = identity, True
         return identity
 
-    def start(self, job: Job) -> None:
-        """Hand the job over. We keep none of its tensors."""
-        self._job, self._early = structs.replace(job, inputs={}, earlier_inputs={}), None
+    def start(self, jobs: Sequence[Job]) -> None:
+        """Hand the jobs over. We keep none of their tensors."""
+        self._jobs, self._early = deque(job.bare() for job in jobs), None
         try:
-            self._worker.send(worker.run, job, timeout=self._setup.timeout)
+            self._worker.send(worker.run, jobs, timeout=self._setup.timeout)
         except WorkerFailure as failure:
-            self._early = self._failed(job, str(failure))
+            self._early = self._failed(jobs[0], str(failure))
 
     def finish(self) -> Outcome:
-        job = self._job
+        job = self._jobs.popleft()
         try:
             outcome: Outcome = self._early or self._worker.receive(self._setup.timeout)
         except WorkerFailure as failure:

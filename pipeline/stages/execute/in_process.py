@@ -7,12 +7,11 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from functools import partial
 from tempfile import NamedTemporaryFile
 from typing import Any
 
 from pipeline.core.errors import GoldenError
-from pipeline.runtime.workers import Result, WorkerFailure, describe
+from pipeline.runtime.workers import Result, WorkerFailure, describe, results_of
 
 
 class InProcess:
@@ -20,7 +19,7 @@ class InProcess:
 
     def __init__(self, watch: re.Pattern[bytes] | None) -> None:
         self._watch = watch
-        self._calls: list[Callable[[], Any]] = []
+        self._results: Iterator[Any] = iter(())
         self.log = self.noticed = ""
         self.pid = os.getpid()
 
@@ -30,13 +29,13 @@ class InProcess:
         return result
 
     def send(self, function: Callable[..., Any], *args: Any, timeout: float | None) -> None:
-        self._calls.append(partial(function, *args))
+        self._results = results_of(function, *args)
 
     def receive(self, timeout: float | None) -> Any:
         self.log = self.noticed = ""
         try:
             with copying_stderr(self._notice) if self._watch else nullcontext():
-                return self._calls.pop()()
+                return next(self._results)
         except (Exception, SystemExit) as error:
             if not isinstance(error, GoldenError):
                 self.log = traceback.format_exc()

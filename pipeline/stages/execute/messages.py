@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from pipeline.core.dtypes import DType
 from pipeline.core.judges import Unjudged
@@ -95,6 +95,10 @@ class Job(Struct, frozen=True, kw_only=True):
             },
         )
 
+    def bare(self) -> "Job":
+        """Without its tensors."""
+        return structs.replace(self, inputs={}, earlier_inputs={})
+
     def judged(self) -> list[str]:
         return [name for name, output in self.outputs.items() if output.judged]
 
@@ -106,3 +110,8 @@ class Job(Struct, frozen=True, kw_only=True):
 
     def unattempted(self, why: str) -> Outcome:
         return self.outcome("error", reason=f"not run: {why}", cause="not_run")
+
+
+def ends_batch(outcome: Outcome) -> bool:
+    """A worker launches no more of the jobs that it was given, since the supervisor may have to replace it."""
+    return bool(outcome.cause or outcome.violations)

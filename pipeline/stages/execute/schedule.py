@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import islice
 from typing import Literal, Protocol
 
 from msgspec import structs
@@ -12,10 +13,14 @@ from msgspec import structs
 from pipeline.core.errors import GoldenError
 from pipeline.core.parallel import run_together
 from pipeline.core.records import GoldenCase, Outcome
+from pipeline.core.tensors import flatten
 from pipeline.stages.execute.device import Device
-from pipeline.stages.execute.messages import Identity, Job, Setup
+from pipeline.stages.execute.messages import Identity, Job, Setup, ends_batch
 
 Indices = Sequence[int] | Literal["all"]
+
+# Small cases go to a device together, since waiting for each would take longer than launching it.
+_BATCH_CASES, _BATCH_BYTES = 64, 1 << 20
 
 
 class Runner(Protocol):
@@ -26,7 +31,7 @@ class Runner(Protocol):
     lost: str
 
     def open(self) -> Identity: ...
-    def start(self, job: Job) -> None: ...
+    def start(self, jobs: Sequence[Job]) -> None: ...
     def finish(self) -> Outcome: ...
     def recover(self) -> None: ...
     def kill(self) -> None: ...
@@ -60,7 +65,7 @@ class Pool:
 
     def run(self, cases: Sequence[GoldenCase], store: Callable[[Outcome], None]) -> None:
         """Launch the cases in order. `store` is called from several threads."""
-        dispatch = _Dispatch(cases, store, self._stopping)
+        dispatch = _Dispatch(cases, store, self._stopping, len(self._devices))
         while dispatch.waiting and (usable := [device for device in self._devices if not device.lost]):
             self._together([partial(dispatch.lane, device) for device in usable])
         for case in dispatch.waiting:
@@ -79,14 +84,14 @@ class Pool:
 
 
 class _Dispatch:
-    """One lane per device. While its device runs a case, a lane stores the last outcome and reads the next case."""
+    """One lane per device. While its device runs a case, a lane stores the last outcome and reads the next batch."""
 
     def __init__(
-        self, cases: Sequence[GoldenCase], store: Callable[[Outcome], None], stopping: threading.Event
+        self, cases: Sequence[GoldenCase], store: Callable[[Outcome], None], stopping: threading.Event, lanes: int
     ) -> None:
-        self.waiting, self._store, self._stopping = deque(cases), store, stopping
+        self.waiting, self._store, self._stopping, self._lanes = deque(cases), store, stopping, lanes
         self._moved: dict[str, str] = {}  # by case: why its first device was lost under it
-        self._read: list[Job] = []  # the first waiting case, once it has been read
+        self._read: dict[str, Job] = {}  # by case: those at the head of `waiting`
         self._reading = threading.Lock()
 
     def lane(self, device: Runner) -> None:
@@ -95,25 +100,43 @@ class _Dispatch:
             if not device.ready:  # before it takes a case that another device could run
                 self._flush(unstored)
                 device.recover()
-            elif case := self._start(device):
+                continue
+            batch = self._start(device)
+            self._flush(unstored)
+            with self._reading:
+                self._next_batch()
+            while batch:
                 self._flush(unstored)
-                with self._reading:
-                    self._read_ahead()
-                unstored += self._settled(case, device.finish(), device)
+                outcome = device.finish()
+                unstored += self._settled(batch.popleft(), outcome, device)
+                if ends_batch(outcome):
+                    with self._reading:
+                        self.waiting.extendleft(reversed(batch))
+                    batch.clear()
+                del outcome
         self._flush(unstored)
 
-    def _start(self, device: Runner) -> GoldenCase | None:
+    def _start(self, device: Runner) -> deque[GoldenCase]:
         with self._reading:
-            self._read_ahead()
-            if not self._read:
-                return None
-            case, job = self.waiting.popleft(), self._read.pop()
-        device.start(job)
-        return case
+            batch = deque(self.waiting.popleft() for _ in range(self._next_batch()))
+            jobs = [self._read.pop(case.id) for case in batch]
+        if jobs:
+            device.start(jobs)
+        return batch
 
-    def _read_ahead(self) -> None:
-        if self.waiting and not self._read:
-            self._read.append(Job.load(self.waiting[0]))
+    def _next_batch(self) -> int:
+        """Read it, and count its cases. With several devices it is a small share, so that all end together."""
+        most = _BATCH_CASES if self._lanes == 1 else min(_BATCH_CASES, len(self.waiting) // (8 * self._lanes) or 1)
+        count = nbytes = 0
+        for case in islice(self.waiting, most):
+            tensors = (*flatten(case.inputs).values(), *flatten(case.earlier_inputs).values())
+            nbytes += sum(tensor.nbytes for tensor in tensors)
+            if count and nbytes > _BATCH_BYTES:
+                break
+            if case.id not in self._read:
+                self._read[case.id] = Job.load(case)
+            count += 1
+        return count
 
     def _flush(self, unstored: list[Outcome]) -> None:
         while unstored:
@@ -127,7 +150,8 @@ class _Dispatch:
             return [structs.replace(outcome, log=f"moved to another device: {self._moved[case.id]}\n{outcome.log}")]
         if outcome.cause == "not_run":
             self._moved[case.id] = device.lost
-            self.waiting.append(case)
+            with self._reading:
+                self.waiting.append(case)
             return []
         return [outcome]
 

@@ -35,6 +35,29 @@ def test_an_exception_a_crash_or_a_hang_costs_only_its_case(bench):
     assert not any(map(is_running, pids))
 
 
+def test_among_many_small_cases_each_is_launched_once_in_order_and_none_after_a_stray_write(bench):
+    ops = ["changes_input" if number == 70 else "raises" if number == 100 else "good" for number in range(150)]
+    bench.cases(*(doubling(f"c{number}", op, size=number + 1) for number, op in enumerate(ops)))
+    bench.code("""
+        def good(x):
+            with open(HERE / "launches", "a") as file: print(len(x) - 1, os.getpid(), file=file)
+            print(len(x) - 1)
+            return 2 * x
+        def changes_input(x): y = good(x); x[0] = 0; return y
+        def raises(x): good(x); raise ValueError("no")
+    """)
+    bench.exec()
+    launches = [tuple(map(int, line.split())) for line in (bench.folder / "launches").read_text().splitlines()]
+    assert [number for number, _ in launches] == [n for n in range(150) for _ in range(1 if n == 100 else 2)]
+    assert not {pid for number, pid in launches if number <= 70} & {pid for number, pid in launches if number > 70}
+    verdicts = bench.verdicts()
+    assert {name: case.status for name, case in verdicts.items() if case.status != "pass"} == {
+        "c70": "fail",
+        "c100": "error",
+    }
+    assert all(verdicts[f"c{number}"].log == f"{number}\n" * 2 for number in range(150) if number != 100)
+
+
 def test_stray_writes_fail_a_case_whose_values_are_right(bench):
     violations = {
         "past_output": "past the end of y",

@@ -1,5 +1,7 @@
 import threading
 
+import pytest
+
 from pipeline.stages.execute.messages import Identity, Setup
 from pipeline.stages.execute.schedule import Pool
 from tests.stages.execute.goldens import doubling
@@ -16,12 +18,14 @@ class Card:
     def open(self):
         return Identity(chip="a2", versions={}, source_digest="", code_digest="")
 
-    def start(self, job):
-        self._job, self._dies = job, self._deadly(job.id)
+    def start(self, jobs):
+        self._jobs = list(jobs)
+        self._dies = self._deadly(jobs[0].id)
 
     def finish(self):
-        job = self._job
-        if self._dies:
+        job, dies = self._jobs.pop(0), self._dies
+        self._dies = not dies and self._jobs and self._deadly(self._jobs[0].id)
+        if dies:
             self.ready, self.lost = False, "went away"
             return job.unattempted(self.lost)
         return job.outcome("ran")
@@ -44,7 +48,9 @@ def test_a_case_whose_device_vanishes_moves_once():
     assert sum(card.ready for card in cards) == 1
 
 
-def test_the_device_goes_on_while_an_outcome_is_written():
+@pytest.mark.parametrize("batch", [1, 2])
+def test_the_device_goes_on_while_an_outcome_is_written(batch, monkeypatch):
+    monkeypatch.setattr("pipeline.stages.execute.schedule._BATCH_CASES", batch)
     second_launched, overlapped = threading.Event(), []
     card = Card(lambda name: name == "second" and second_launched.set())
     run([card], ["first", "second"], lambda outcome: overlapped.append(second_launched.wait(60)))

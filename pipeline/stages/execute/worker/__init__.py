@@ -1,12 +1,13 @@
 """What runs beside the kernels. The supervisor imports this file to name its functions, so torch loads on first use."""
 
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from pipeline.core.errors import GoldenError
 from pipeline.core.records import Outcome
 from pipeline.runtime.workers import describe
 from pipeline.stages.execute import cann
-from pipeline.stages.execute.messages import Environment, Identity, Job, Labels, Setup
+from pipeline.stages.execute.messages import Environment, Identity, Job, Labels, Setup, ends_batch
 
 if TYPE_CHECKING:
     from pipeline.stages.execute.worker.session import Session
@@ -49,5 +50,9 @@ def load_kernels(environment: Environment) -> tuple[Identity, Labels]:
     return _session.load_kernels(environment)
 
 
-def run(job: Job) -> Outcome:
-    return _session.run(job)
+def run(jobs: Sequence[Job]) -> Iterator[Outcome]:
+    for job in jobs:
+        yield (outcome := _session.run(job))
+        if ends_batch(outcome):
+            return
+        del outcome
