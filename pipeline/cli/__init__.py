@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import signal
 import sys
 import threading
@@ -83,6 +84,8 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     sys.unraisablehook = _interrupt_again
+    # OpenBLAS's idle threads spin for 2 to this many cycles. By default they take a core for a tenth of a second.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 
 
 def _interrupt_again(dropped: Any) -> None:

@@ -10,6 +10,8 @@ from pipeline.core.errors import GoldenError
 class Params(Mapping[str, Any]):
     """Names to plain values: None, bool, int, float (nan and inf too), complex, str, and lists, tuples and dicts."""
 
+    __slots__ = ("_values",)
+
     def __init__(self, values: Mapping[str, Any] | None = None) -> None:
         self._values = dict(values or {})
 

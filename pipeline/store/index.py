@@ -5,6 +5,7 @@ repacked it, the seal does not match, and the reader asks HDF5.
 """
 
 import os
+from bisect import bisect_left
 from collections.abc import Iterator
 
 import numpy as np
@@ -32,14 +33,26 @@ def seal(descriptor: int, index: Array, offset: int) -> None:
     os.pwrite(descriptor, index.tobytes(), offset)
 
 
-def offsets(descriptor: int, offset: int, nbytes: int) -> dict[int, int] | None:
-    """By key; None unless the seal holds."""
+class Offsets:
+    """As sorted arrays, which take a fraction of a dict's memory."""
+
+    def __init__(self, rows: Array) -> None:
+        order = np.argsort(rows[:, 0])
+        self._keys, self._offsets = (rows[order, column].astype(np.uint64).data for column in (0, 1))
+
+    def of(self, path: bytes) -> int | None:
+        at = bisect_left(self._keys, wanted := key(path))
+        return self._offsets[at] if at < len(self._keys) and self._keys[at] == wanted else None
+
+
+def offsets(descriptor: int, offset: int, nbytes: int) -> Offsets | None:
+    """None unless the seal holds."""
     if not 0 < nbytes <= os.fstat(descriptor).st_size - offset or nbytes % 24:
         return None
     index = np.frombuffer(os.pread(descriptor, nbytes, offset), "<u8").reshape(-1, 3)
     if _hash(descriptor, index) != int(index[0, 0]):
         return None
-    return dict(zip(index[1:, 0].tolist(), index[1:, 1].tolist(), strict=True))
+    return Offsets(index[1:])
 
 
 def _hash(descriptor: int, index: Array) -> int:

@@ -58,7 +58,7 @@ class Reader(Generic[CaseRecord]):
             if self._version == 1:
                 self.header = header_from_version_1(self.header)
             encoded = dict(zip(self.header.plan.cases, decoder(list[msgspec.Raw]).decode(manifest), strict=True))
-            self.cases: Mapping[str, CaseRecord] = Records(encoded, partial(self._decode, kind, offsets or {}))
+            self.cases: Mapping[str, CaseRecord] = Records(encoded, partial(self._decode, kind, offsets))
             self._opened = opened.pop_all()
 
     def close(self) -> None:
@@ -85,7 +85,7 @@ class Reader(Generic[CaseRecord]):
             raise GoldenError(f"{self.path} is {found.phrase}, but {kind.phrase} goes here; are the arguments swapped?")
         return int(version)
 
-    def _indexed(self) -> dict[int, int] | None:
+    def _indexed(self) -> index.Offsets | None:
         links = self._hdf5.id.links
         if not all(
             links.exists(name) and links.get_info(name).type == h5l.TYPE_HARD for name in (index.INDEX, MANIFEST)
@@ -109,7 +109,7 @@ class Reader(Generic[CaseRecord]):
             raise DamagedFile(self.path, "the manifest is not one fixed-length string")
         return bytes(h5py.Dataset(dataset)[0])
 
-    def _decode(self, kind: Kind[CaseRecord], offsets: dict[int, int], encoded: msgspec.Raw) -> CaseRecord:
+    def _decode(self, kind: Kind[CaseRecord], offsets: index.Offsets | None, encoded: msgspec.Raw) -> CaseRecord:
         try:
             record: CaseRecord = decoder(kind.record).decode(encoded)
         except msgspec.DecodeError as error:
@@ -118,7 +118,7 @@ class Reader(Generic[CaseRecord]):
         group, locate, direct = case_group(record.id), self._locate, self._direct
         for name, tensor in record.tensors().items():
             path = b"%b/%b" % (group, name.encode())
-            if (offset := offsets.get(index.key(path))) is not None:
+            if offsets and (offset := offsets.of(path)) is not None:
                 described = partial(direct, offset)
             else:  # not the tensor itself, which would make a reference cycle for the collector to chase
                 described = partial(locate, path, tensor.dtype.storage, tensor.bits_shape)

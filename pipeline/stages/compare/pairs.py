@@ -14,8 +14,8 @@ from pipeline.core.judges import Bound, Elementwise, Output
 from pipeline.core.parallel import ranges
 from pipeline.core.tensors import BLOCK_BYTES, SPAN_BYTES, Tensor
 
-PIECE_ELEMENTS = 1 << 17  # of four bytes; with fewer, threads spend their time handing over the GIL
-MOST_THREADS = 8  # each holds a dozen pieces, and more would only queue for the GIL
+PIECE_ELEMENTS = 1 << 18  # of four bytes; with fewer, threads spend their time handing over the GIL
+MOST_THREADS = 4  # each holds a dozen pieces, and more would only queue for the GIL
 
 Span = tuple[int, int]
 

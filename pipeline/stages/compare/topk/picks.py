@@ -63,7 +63,7 @@ class Ranking:
         assert isinstance(output.judge, TopK) and output.expected
         self.output, self.judge, self.expected, self.picks = output, output.judge, output.expected, picks
         self.k, self._band_bytes = output.shape[-1], self.judge.band.shape[-1]
-        self.step = max(1, min(PIECE_ELEMENTS // 2 // max(self.k, 1), _TABLE_ENTRIES // (8 * self._band_bytes + 1)))
+        self.step = max(1, min(PIECE_ELEMENTS // 4 // max(self.k, 1), _TABLE_ENTRIES // (8 * self._band_bytes + 1)))
         self.tensors = (self.expected, picks, self.judge.visible, self.judge.band)
         for tensor in (self.expected, self.judge.visible):
             tensor.data.verify()  # before they are used to size and index arrays
