@@ -50,6 +50,9 @@ class Data(ABC):
     def whole(self) -> Array:
         """All bytes, verified."""
 
+    def detach(self) -> None:  # noqa: B027
+        """Stop sharing any memory that it was made from, which a user's code may fill again."""
+
 
 class InMemory(Data):
     def __init__(self, data: Array, digest: str = "") -> None:
@@ -63,7 +66,6 @@ class InMemory(Data):
         return _from_buffer, (PickleBuffer(self._data.data), self._digest)
 
     def detach(self) -> None:
-        """Stop sharing the memory that it was made from."""
         self._data = self._data.copy()
 
     @property

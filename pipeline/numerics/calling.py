@@ -72,7 +72,9 @@ def call_untraced(reference: Reference, inputs: Mapping[str, Slot], arrays: Mapp
     arguments = {name: in_library(reference, array) for name, array in arrays.items()}
     seed_globals(reference.seed)
     with np.errstate(all="ignore"):
-        return named(reference, call(reference, inputs, arguments))
+        outputs = named(reference, call(reference, inputs, arguments))
+    # The reference may fill the same array again when it is next called.
+    return {name: each._replace(array=each.array.copy("K")) for name, each in outputs.items()}
 
 
 def named(reference: Reference, result: Any) -> dict[str, Returned]:

@@ -156,7 +156,9 @@ class Runner:
 
     def _result(self, tracer: Tracer, name: str, returned: Returned) -> Result:
         value, dtype = tracer.last_read(returned.array), self._dtype(name, returned.array)
-        value, cast = Value(computable(value.data), value.error), value.error.cast
+        data, cast = computable(value.data), value.error.cast
+        # The reference may fill the same array again when it is next called.
+        value = Value(data.copy("K") if np.may_share_memory(data, returned.array) else data, value.error)
         if returned.array.dtype not in (np.float32, np.complex64):  # else the reference asks for float32 work there
             cast = tracer.narrow(value.error.coarse) or cast
         if cast and dtype.inexact and cast.roundoff > dtype.roundoff:  # the last result is one more intermediate

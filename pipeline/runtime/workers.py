@@ -10,6 +10,7 @@ import signal
 import socket
 import struct
 import sys
+import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -27,6 +28,7 @@ from pipeline.runtime.wire import END_OF_OUTPUT, pack, receive, send
 Result = TypeVar("Result")
 
 LOG_BYTES = 8192
+_UNNOTICED_SECONDS = 0.01  # of a timeout; telling the supervisor would take longer than a tiny step
 _YOUNG_OBJECTS = 5000  # between looks for garbage; a batch of results is not yet any
 _START_SECONDS = 300  # for Python and our own imports, which do not count against a call's timeout
 
@@ -42,6 +44,7 @@ _standing_by: list["Child"] = []
 # Set only in a worker.
 _supervisor: socket.socket | None = None
 _worker_pid = 0
+_restarted = 0.0
 
 
 class Worker:
@@ -173,8 +176,10 @@ def describe(error: BaseException) -> str:
 
 def restart_timeout() -> None:
     """For a function that runs in a worker: give its next step the whole timeout. Elsewhere, nothing."""
-    if _supervisor:
+    global _restarted
+    if _supervisor and time.monotonic() - _restarted > _UNNOTICED_SECONDS:
         _end_if_forked()
+        _restarted = time.monotonic()
         _supervisor.sendall(struct.pack("Q", 0))
 
 

@@ -67,6 +67,29 @@ def test_the_fallback_says_why_and_allows_for_16_bit_work():
     assert passes(case, x * x - x) and not passes(case, (x * x - x) * 1.02)
 
 
+KEPT = np.zeros((8, 16))
+
+
+def assigned(values):
+    KEPT[...] = values
+    return KEPT
+
+
+@pytest.mark.parametrize("keep", [assigned, lambda values: np.multiply(values, 1.0, out=KEPT)])
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x: x * 3,
+        lambda x: np.round(x * 30.3),  # run again for the other side of each step
+        lambda x: np.take_along_axis(x, np.argsort(np.floor(x), -1), -1),  # and for each order of ties
+    ],
+)
+def test_a_reference_may_fill_one_array_at_every_call(formula, keep):
+    x = normal(*KEPT.shape, dtype="float16")
+    case = case_of(lambda x: keep(formula(x)), {"x": x})
+    np.testing.assert_allclose(golden(case), formula(x.values().astype(np.float64)), rtol=1e-6)
+
+
 def test_an_untraced_gather_is_exact():
     case = case_of(lambda x: np.pad(asarray(x)[::2], 1), {"x": normal(200)})
     assert bound(case).fallback and not limits(case).any()

@@ -141,9 +141,12 @@ class _Maker:
     def _golden(self, inputs: Inputs) -> Outputs:
         restart_timeout()
         try:
-            return self.base.golden(inputs)
+            outputs = self.base.golden(inputs)
         except Exception as error:
             raise DoesNotApply(f"the reference refuses it: {describe(error)}") from None
+        for tensor in (tensor for name, output in outputs.items() for tensor in output.tensors(name).values()):
+            tensor.data.detach()
+        return outputs
 
     def _admissible(self, inputs: Inputs) -> Outputs:
         """The golden, unless it asks more of a kernel than the case's own does."""

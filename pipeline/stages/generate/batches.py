@@ -13,7 +13,6 @@ from threadpoolctl import threadpool_limits
 
 from pipeline.core.parallel import single_threaded
 from pipeline.core.records import GoldenCase
-from pipeline.core.tensors import InMemory
 from pipeline.ops.plugins import as_operator
 from pipeline.runtime import user_code
 from pipeline.runtime.reads import Reads
@@ -117,9 +116,8 @@ def _records(cases: Sequence[Case]) -> list[GoldenCase]:
         if records:
             if time.monotonic() > deadline:
                 break
-            for tensor in records[-1].tensors().values():  # a reference may fill the same array again
-                if isinstance(tensor.data, InMemory):
-                    tensor.data.detach()
+            for tensor in records[-1].tensors().values():
+                tensor.data.detach()
         records.append(compute(case))
     return records
 

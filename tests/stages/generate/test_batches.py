@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from pipeline.stages.generate import local
+from pipeline.store import GOLDEN, Reader
 
 PLUGIN = """
 import os, signal, time
@@ -102,3 +103,12 @@ def test_the_worker_of_a_large_case_goes_on_to_small_ones_on_one_core(project, p
     found = outputs(project, "expected/y")
     assert found["small"][0] == found["large"][0] != os.getpid()
     assert (found["small"][1], found["large"][1]) == (1, min(2, len(os.sched_getaffinity(0))))
+
+
+def test_stress_cases_keep_their_goldens_though_the_reference_fills_one_array(project, plugin):
+    cases = {f"c{i}": {"op": "scale", "params": {"factor": 3}, "stress": True} for i in range(12)}
+    project.gen(cases, plugins=plugin)
+    with Reader(project.golden, GOLDEN) as file:
+        assert {"stepped", "state"} < {case.stress for case in file.cases.values()}
+        for case in file.cases.values():
+            np.testing.assert_array_equal(case.outputs["y"].expected.values(), 3 * case.inputs["x"].values(), case.id)

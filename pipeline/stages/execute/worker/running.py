@@ -1,6 +1,5 @@
 """From a job and a kernel to an outcome, in this process: no worker, no file and no registry is involved."""
 
-import time
 import traceback
 from pathlib import Path
 
@@ -20,22 +19,19 @@ from pipeline.stages.execute.worker.sentinels import Unwritten
 
 # These tell of broken code or of ourselves, and not of inputs that a kernel will not take.
 _NO_REFUSALS = (NameError, AttributeError, ImportError, SyntaxError, RecursionError, OSError, GoldenError)
-_UNNOTICED_SECONDS = 0.01  # of the timeout; telling the supervisor would take longer than a tiny launch
 _OURS = str(Path(pipeline.__file__).parent / "stages")
 
 
 def run_job(job: Job, kernel: Kernel, backend: Backend, launches: int = 2) -> Outcome:
     """The first launch is not timed, since it plans or compiles. Whatever the kernel raises is an outcome too."""
     results, times, done = _Results(packed=kernel.packed), [], 0
-    launchers, restarted = [Launcher(job, kernel, backend)], time.monotonic()
+    launchers = [Launcher(job, kernel, backend)]
     try:
         if job.earlier_inputs:
             launchers.append(Launcher(structs.replace(job, inputs=job.earlier_inputs), kernel, backend))
             launchers[1].launch(0, keep=False)
         for done in range(launches):
-            if time.monotonic() - restarted > _UNNOTICED_SECONDS:
-                restart_timeout()
-                restarted = time.monotonic()
+            restart_timeout()
             launch = launchers[0].launch(done, keep=not done)
             results.add(launch, done)
             times.append(launch.milliseconds)
