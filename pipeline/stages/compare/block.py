@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from pipeline.core.dtypes import Array, DType, rounded, spacing
-from pipeline.stages.compare.nonfinite import clamped, classify
+from pipeline.stages.compare.nonfinite import alike, clamped, classify
 from pipeline.stages.compare.pairs import Pairs, Piece, Span
 
 # Within this range, sums of squares neither overflow nor vanish in float32.
 _TINY, _HUGE = 1e-15, 1e15
 _BOOL = np.dtype(bool)
 _CACHE_LINE = 64
+_WIDE_ELEMENTS = 1 << 15  # at a time, where double precision and NaN take many more arrays
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,15 +41,23 @@ class Block:
 
     def over(self, span: Span) -> Iterator["Block"]:
         for piece in self._pairs.pieces(span):
-            self.piece: Piece = piece
-            self.settled: Array | None = None
-            self.wrong: Array | None = None
-            self._ulp: Array | None = None
-            if self.dtype.inexact:
-                self._take_floats(piece)
-            else:
+            self._begin(piece)
+            if not self.dtype.inexact:
                 self._take_integers(piece)
+            elif not self._take_floats(piece):
+                out_of_range = self.settled is not None or not self._is_in_range()
+                for part in piece.split(_WIDE_ELEMENTS):
+                    self._begin(part)
+                    self._take_wide(part, out_of_range=out_of_range)
+                    yield self
+                continue
             yield self
+
+    def _begin(self, piece: Piece) -> None:
+        self.piece: Piece = piece
+        self.settled: Array | None = None
+        self.wrong: Array | None = None
+        self._ulp: Array | None = None
 
     def buffer(self, name: str, dtype: np.dtype[Any] | None = None) -> Array:
         """Scratch space of this block's size, by default of the errors' type."""
@@ -73,23 +82,39 @@ class Block:
             self._ulp = spacing(self.magnitude, self.dtype, out=self.buffer("ulp"))
         return self._ulp
 
-    def _take_floats(self, piece: Piece) -> None:
+    def _take_floats(self, piece: Piece) -> bool:
+        """In their own precision, if that will do."""
         working = np.result_type(piece.expected.dtype, piece.actual.dtype, np.float32)
-        self._measure(piece.expected.astype(working, copy=False), piece.actual.astype(working, copy=False))
-        norm, error, top = math.sqrt(self.expected_squares), self.largest_error, self.dtype.real.max
-        in_range = norm <= _HUGE and error <= _HUGE and (norm < top / 2 or self.magnitude.max() <= top)
-        if not in_range or 0 < error < _TINY or (norm < _TINY and self.magnitude.max() > 0):
-            wide = np.result_type(working, np.float64)
-            expected, actual = piece.expected.astype(wide), piece.actual.astype(wide)
-            if not in_range:
-                if self._policy.clamp:
-                    expected, actual = clamped(expected, actual, self.dtype)
-                if self._policy.any_nonfinite:
-                    expected = np.where(np.isfinite(expected) | np.isfinite(actual), expected, actual)
-                expected, actual, self.settled, self.wrong = classify(
-                    expected, actual, self._bound(expected), self.dtype, saturate=self._policy.saturate
-                )
-            self._measure(expected, actual)
+        expected, actual = piece.expected.astype(working, copy=False), piece.actual.astype(working, copy=False)
+        self._measure(expected, actual)
+        if not self._is_in_range():
+            if working.kind == "c" or not (settled := alike(expected, actual, saturate=self._policy.saturate)).any():
+                return False
+            # As under a mask of -inf, these are mostly all that is out of range.
+            kept, word = ~settled, np.dtype(f"u{working.itemsize}")
+            self._measure(*((side.view(word) * kept).view(working) for side in (expected, actual)))
+            self.settled, self.wrong = settled, self.zeros(_BOOL)
+            if not self._is_in_range():
+                return False
+        tiny = self.expected_squares < _TINY**2 and self.magnitude.max() > 0
+        return not (tiny or 0 < self.largest_error < _TINY)
+
+    def _is_in_range(self) -> bool:
+        norm, top = math.sqrt(self.expected_squares), self.dtype.real.max
+        return norm <= _HUGE and self.largest_error <= _HUGE and (norm < top / 2 or self.magnitude.max() <= top)
+
+    def _take_wide(self, piece: Piece, *, out_of_range: bool) -> None:
+        wide = np.result_type(piece.expected.dtype, piece.actual.dtype, np.float64)
+        expected, actual = piece.expected.astype(wide), piece.actual.astype(wide)
+        if out_of_range:
+            if self._policy.clamp:
+                expected, actual = clamped(expected, actual, self.dtype)
+            if self._policy.any_nonfinite:
+                expected = np.where(np.isfinite(expected) | np.isfinite(actual), expected, actual)
+            expected, actual, self.settled, self.wrong = classify(
+                expected, actual, self._bound(expected), self.dtype, saturate=self._policy.saturate
+            )
+        self._measure(expected, actual)
 
     def _measure(self, expected: Array, actual: Array) -> None:
         if self._policy.round_golden:

@@ -14,6 +14,12 @@ class Classified(NamedTuple):
     wrong: Array
 
 
+def alike(expected: Array, actual: Array, *, saturate: bool) -> Array:
+    """The real pairs that `classify` would find right whatever the slack: two NaNs, or one infinity twice."""
+    both: Array = np.isnan(expected) & np.isnan(actual)
+    return both if saturate else both | (np.isinf(expected) & (expected == actual))
+
+
 def classify(expected: Array, actual: Array, slack: Array, dtype: DType, *, saturate: bool) -> Classified:
     """Where either side is not finite or is out of range, `actual` must be what `dtype` makes of expected +- slack."""
     if expected.dtype.kind == "c":

@@ -28,6 +28,15 @@ class Piece(NamedTuple):
     actual: Array
     add_factors: Callable[[Array], None]  # adds the product of the bound's factors, in place
 
+    def split(self, step: int) -> Iterator["Piece"]:
+        if self.actual.size <= step:
+            yield self
+            return
+        self.add_factors(factors := np.zeros(self.actual.size))
+        for low, high in ranges(factors.size, step):
+            part = slice(low, high)
+            yield Piece(self.start + low, self.expected[part], self.actual[part], partial(_add, factors[part]))
+
 
 class Pairs(ABC):
     """One output's values. Threads take a span each, and go through its pieces in order."""

@@ -73,7 +73,7 @@ def test_statistics_agree_with_the_obvious_formulas(dtype, shape, scale, seed):
 
 
 @settings(max_examples=30)
-@given(st.sampled_from([(3, 5, 7), (2, 300, 501), (3, 2**17 + 1, 2)]), st.data())
+@given(st.sampled_from([(3, 5, 7), (2, 300, 501), (3, 2**18 + 1, 2)]), st.data())
 def test_each_element_has_the_limit_of_its_own_factors(shape, data):
     rng = np.random.default_rng(0)
     masks = data.draw(st.lists(st.tuples(*[st.booleans()] * 3), min_size=1, max_size=3))
@@ -85,6 +85,36 @@ def test_each_element_has_the_limit_of_its_own_factors(shape, data):
     index = tuple(data.draw(st.integers(0, length - 1)) for length in shape)
     actual[index] *= 1.002
     assert [mismatch.index for mismatch in judge(y, actual).first_mismatches] == [index]
+
+
+@pytest.mark.filterwarnings("ignore:overflow", "ignore:invalid")
+@settings(max_examples=150)
+@given(
+    st.sampled_from(["float16", "bfloat16", "float32", "float64", "float8_e4m3fn", "float8_e5m2"]),
+    st.sampled_from(["auto", "bitwise", "mixed-a", "cann-bench"]),
+    st.sampled_from([{}, {"overflow": "saturate"}, {"subnormals": "flush"}]),
+    st.lists(st.tuples(*[st.sampled_from([INF, -INF, NAN, 0.0, 1e-30, 2.0, 7e4, 1e20])] * 2), max_size=2),
+    st.integers(0, 99),
+)
+def test_nans_and_infinities_that_match_are_judged_as_they_are_at_length(dtype, standard, policy, others, seed):
+    rng = np.random.default_rng(seed)
+    golden = np.where(rng.random(300) < 0.4, rng.choice([INF, -INF, NAN], 300), rng.normal(size=300))
+    actual = golden.copy()
+    for pair in others:
+        at = rng.integers(300)
+        golden[at], actual[at] = pair
+    y = output(golden, dtype, slack=rng.random(300) * 1e-3)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pipeline.stages.compare.block._WIDE_ELEMENTS", 64)
+        quick = judge(y, actual, standard, **policy)
+        patch.undo()
+        patch.setattr("pipeline.stages.compare.block.alike", lambda side, *_, **__: np.zeros(side.size, bool))
+        slow = judge(y, actual, standard, **policy)
+    for name in ("passed", "mismatches", "nonfinite_mismatches", "expected_nan", "unjudged"):
+        assert getattr(quick, name) == getattr(slow, name), name
+    assert [each.index for each in quick.first_mismatches] == [each.index for each in slow.first_mismatches]
+    for name in ("max_abs_error", "mean_abs_error", "mean_rel_error", "rmse", "tolerance_used"):
+        assert getattr(quick, name) == pytest.approx(getattr(slow, name), rel=1e-4, abs=1e-15), name
 
 
 def test_a_bound_too_large_to_keep_in_memory():
