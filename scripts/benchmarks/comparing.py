@@ -1,5 +1,7 @@
 """`compare` on large outputs."""
 
+from importlib.util import find_spec
+
 from benchmarks.bench import OWN, Bench, api, golden, job
 
 _COMPARE = ("compare", "golden.h5", "outputs.h5", "--allow-backend", "cpu")
@@ -17,22 +19,26 @@ def _prepare(bench: Bench, op: str, params: dict[str, object]) -> None:
 def elementwise(bench: Bench) -> None:
     """Floats have a traced bound for each element, which is the most that `compare` can have to read and test."""
     (small, large), columns = bench.sizes(16384, 24_407), bench.pick(16384, 10_999)
-    for dtype in ("float32", "float16", "bfloat16", "complex64", "int32", "int8"):
-        for rows in (small, large) if dtype == "float16" else (large,):
-            _prepare(bench, "outer", {"rows": rows, "columns": columns, "dtype": dtype})
-            work = f"`compare`, {rows * columns / 1e6:.0f}M {dtype}"
+    kinds = [("outer", dtype) for dtype in ("float32", "float16", "bfloat16", "complex64", "int32", "int8")]
+    for op, dtype in [*kinds, ("masked", "float16")]:
+        for rows in (small, large):
+            _prepare(bench, op, {"rows": rows, "columns": columns, "dtype": dtype})
+            work = f"`compare`, {rows * columns / 1e6:.0f}M {dtype}" + ", half of it -inf" * (op == "masked")
             allclose, auto = bench.best(job("allclose", _TOLERANCE)), bench.best(golden(*_COMPARE))
             bench.row(work, auto, "h5py + `np.allclose`", allclose)
-        if dtype != "float32":
-            continue
-        stated = bench.best(golden(*_COMPARE, "--rtol", _TOLERANCE, "--atol", _TOLERANCE))
-        bench.row("the same, `--rtol --atol`", stated, "the same", allclose)
         theirs = bench.best(job("allclose", _TOLERANCE, whole_process=False))
         bench.row("the same, from Python", bench.best(_API), "the same", theirs)
+        if dtype != "float32":
+            continue
+        bench.row("only starting, reading and hashing", bench.best(job("read_and_hash")), "the same", allclose)
+        if find_spec("numba"):
+            bench.row("only compiling one loop with Numba", bench.best(job("compile_one_loop")))
+        stated = bench.best(golden(*_COMPARE, "--rtol", _TOLERANCE, "--atol", _TOLERANCE))
+        bench.row("`compare --rtol --atol`", stated, "the same", allclose)
         wrong = bench.write("wrong.py", _WRONG_KERNEL)
         bench.once(golden("exec", "golden.h5", "-o", "wrong.h5", "--backend", "cpu", "--kernels", wrong))
         failing = bench.best(golden("compare", "golden.h5", "wrong.h5", "--allow-backend", "cpu"), exit_code=1)
-        bench.row("the same, all wrong, diagnosed", failing, "our passing run", auto)
+        bench.row("`compare`, all wrong, diagnosed", failing, "our passing run", auto)
 
 
 def top_k(bench: Bench) -> None:

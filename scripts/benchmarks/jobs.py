@@ -35,6 +35,57 @@ def allclose(tolerance: float) -> Timed:
     return timed
 
 
+def read_and_hash() -> Timed:
+    """What `compare` must do before any arithmetic."""
+    from pipeline.store import GOLDEN, OUTPUTS, Reader
+
+    def timed() -> None:
+        with Reader("golden.h5", GOLDEN) as golden, Reader("outputs.h5", OUTPUTS) as outputs:
+            for tensor in (*golden.cases["c0"].tensors().values(), *outputs.cases["c0"].tensors().values()):
+                tensor.data.verify()
+
+    return timed
+
+
+def compile_one_loop() -> Timed:
+    """The least that a fused kernel adds to the start of a fresh CI job."""
+    import numba
+    import numpy as np
+
+    @numba.njit(nogil=True, fastmath=True)
+    def squared_error(expected: Any, actual: Any) -> Any:
+        total = np.float32(0)
+        for at in range(expected.size):
+            total += (actual[at] - expected[at]) ** 2
+        return total
+
+    return lambda: squared_error(np.ones(8, np.float32), np.ones(8, np.float32))
+
+
+def store_without_computing() -> Timed:
+    """What the one writer of `gen` must do: read the suite, and store each case. All get the first one's golden."""
+    import gc
+    from pathlib import Path
+
+    from msgspec.structs import replace
+
+    from pipeline.api.gen import load_cases
+    from pipeline.core.provenance import provenance
+    from pipeline.stages.generate.golden import compute
+    from pipeline.store import GOLDEN, Writer
+    from pipeline.store.cases import copy
+
+    def timed() -> None:
+        gc.disable()
+        cases = load_cases((Path("suite.yaml"),), (), None, stress=False)
+        record = compute(cases[0])
+        with Writer("floor.h5", GOLDEN) as writer:
+            copy(writer, provenance(), [replace(record, id=case.id) for case in cases])
+            writer.commit()
+
+    return timed
+
+
 def own_golden(op: str, params: dict[str, int]) -> Timed:
     """What a user would write for an operator of own_operators.py: float16 inputs and a float64 formula, in torch."""
     import h5py

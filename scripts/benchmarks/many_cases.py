@@ -3,12 +3,17 @@
 import sys
 from pathlib import Path
 
-from benchmarks.bench import OWN, Bench, Command, golden, job
+from benchmarks.bench import OWN, Bench, Command, api, golden, job
 
 _STAGES: dict[str, tuple[Command, list[str]]] = {
     "gen": (golden("gen", "suite.yaml", "-o", "golden.h5"), ["golden.h5"]),
     "exec": (golden("exec", "golden.h5", "-o", "outputs.h5", "--backend", "cpu"), ["outputs.h5"]),
     "compare": (golden("compare", "golden.h5", "outputs.h5", "--allow-backend", "cpu"), []),
+}
+_CALLS = {
+    "gen": api("gen", "suite.yaml", "golden.h5"),
+    "exec": api("exec", "golden.h5", "outputs.h5", backend="cpu"),
+    "compare": api("compare", "golden.h5", "outputs.h5", allow_backends=["cpu"]),
 }
 
 
@@ -19,16 +24,21 @@ def _ffts(bench: Bench, cases: int) -> list[int]:
 
 
 def tiny_cases(bench: Bench) -> None:
-    cases = bench.size(5000, 5000)
-    shape = _ffts(bench, cases)
-    for stage, (command, written) in _STAGES.items():
-        ours, bare = bench.best(command, removing=written), bench.best(job("bare_h5py", stage, cases, shape))
-        bench.row(f"`{stage}`, {cases:,} tiny cases", ours, "bare h5py" + " + torch" * (stage == "exec"), bare)
+    for cases in bench.sizes(5000, 5000):
+        shape = _ffts(bench, cases)
+        for stage, (command, written) in _STAGES.items():
+            ours, bare = bench.best(command, removing=written), bench.best(job("bare_h5py", stage, cases, shape))
+            bench.row(f"`{stage}`, {cases:,} tiny cases", ours, "bare h5py" + " + torch" * (stage == "exec"), bare)
+    for stage, call in _CALLS.items():
+        ours = bench.best(call, removing=_STAGES[stage][1])
+        bare = bench.best(job("bare_h5py", stage, cases, shape, whole_process=False))
+        bench.row(f"`{stage}` of them from Python", ours, "the same, imports done", bare)
+    bare = bench.best(job("bare_h5py", "gen", cases, shape))
+    floor = bench.best(job("store_without_computing"), removing=["floor.h5"])
+    bench.row("only reading the suite and storing", floor, "bare h5py", bare)
     bench.suite([{"op": "own_rms_norm", "params": {"rows": shape[0], "hidden": shape[1]}}] * cases)
-    traced = bench.once([*_STAGES["gen"][0], "--plugin", OWN], removing=["golden.h5"])
-    bench.row(
-        f"`gen`, {cases:,} tiny traced cases", traced, "bare h5py", bench.best(job("bare_h5py", "gen", cases, shape))
-    )
+    traced = bench.best([*_STAGES["gen"][0], "--plugin", OWN], removing=["golden.h5"])
+    bench.row(f"`gen`, {cases:,} tiny traced cases", traced, "bare h5py", bare)
 
 
 def very_many(bench: Bench) -> None:

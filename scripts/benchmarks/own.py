@@ -47,6 +47,8 @@ def executing(bench: Bench) -> None:
     calls = api("exec", "golden.h5", "outputs.h5", backend="cpu", plugins=[OWN]), job("own_exec", whole_process=False)
     ours, theirs = (bench.best(call, removing=_OLD[1:]) for call in calls)
     bench.row("the same, from Python", ours, "the same, torch imported", theirs)
+    lean = bench.write("lean.py", "def own_rms_norm(x, gamma):\n    return x * gamma\n")
+    bench.row("the same, a kernel without temporaries", bench.best([*command, "--kernels", lean], removing=_OLD[1:]))
 
 
 def running(bench: Bench) -> None:

@@ -80,3 +80,15 @@ class Outer(Operator):
 
     def kernel(self, a: Any, b: Any, c: Any) -> Any:
         return (a * b).add_(c)
+
+
+class Masked(Outer):
+    """Half of it is -inf, as attention's scores are."""
+
+    name = "masked"
+
+    def reference(self, a: Any, b: Any, c: Any) -> Any:
+        return np.where(c > 0, a * b + c, -np.inf)
+
+    def kernel(self, a: Any, b: Any, c: Any) -> Any:
+        return (a * b).add_(c).masked_fill_(c <= 0, -np.inf)

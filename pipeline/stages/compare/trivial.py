@@ -88,18 +88,21 @@ def passes_idle(case: GoldenCase, rules: Rules = AS_STATED) -> bool:
 
 def is_mostly_blind(case: GoldenCase) -> bool:
     due = [output for output in case.outputs.values() if output.expected]
-    return not case.allow_trivial and _nearly_all(sum(map(_blind, due)), sum(math.prod(each.shape) for each in due))
+    elements = blind = 0 if case.allow_trivial else sum(math.prod(each.shape) for each in due)
+    for count in (count for output in due for count in _telling(output)):
+        if not _nearly_all(blind := blind - count, elements):
+            return False
+    return _nearly_all(blind, elements)
 
 
 def _nearly_all(count: int, elements: int) -> bool:
     return count > 0 and count >= _NEARLY_ALL * elements
 
 
-def _blind(output: Output) -> int:
-    """The elements that are NaN or unjudged."""
+def _telling(output: Output) -> Iterator[int]:
+    """Piece by piece, how many elements are neither NaN nor unjudged."""
     assert output.expected
-    free, count = undefined(output), 0
+    free = undefined(output)
     for start, stop in ranges(output.expected.size, PIECE_ELEMENTS):
         blind = np.isnan(decode(output.expected.read(start, stop), output.expected.dtype))
-        count += int(np.count_nonzero(blind | free(start, stop) if free else blind))
-    return count
+        yield blind.size - int(np.count_nonzero(blind | free(start, stop) if free else blind))
