@@ -1,4 +1,4 @@
-"""One pass over an output, on all cores, under one standard."""
+"""One pass over an output, on several cores, under one standard."""
 
 import math
 import threading

@@ -46,7 +46,7 @@ class Lanes:
 
         def lane(compute: Compute) -> None:
             with single_threaded(), overlapped(self._deliver) as (deliver, wait):
-                for computed in self._batches(compute, lambda: self._stopped):
+                for computed in self._batches(compute):
                     deliver(computed)
                     if len(computed) == 1:  # it may be too large to hold beside the next
                         wait()
@@ -61,12 +61,14 @@ class Lanes:
             self._count = len(computes)
             run_together([partial(lane, compute) for compute in computes], abort=stop)
 
-    def _batches(self, compute: Compute, until: Callable[[], bool]) -> Iterator[list[Computed]]:
+    def _batches(self, compute: Compute, until: Callable[[], bool] = lambda: False) -> Iterator[list[Computed]]:
         """They grow for as long as they come back whole."""
         done = 0
-        while not until() and (batch := self._take(2 * done)):
+        while not (self._stopped or until()) and (batch := self._take(2 * done)):
             done = 0
             for computed in compute(batch):
+                if self._stopped:  # what we killed did not crash
+                    return
                 done += len(computed)
                 yield computed
                 del computed
