@@ -1,5 +1,6 @@
 """Nothing is lost, and nothing old passes for new."""
 
+import math
 import random
 import shutil
 import signal
@@ -234,18 +235,21 @@ def test_kill_9_at_random_times_then_resume_equals_one_run(bench, kills):
     """Some kills come while starting or copying finished cases, the rest among the launches and the final rename."""
     chance, count = random.Random(kills), 12 * kills
     bench.cases(*numbered(count, size=20_000))
-    bench.code(COUNTING)
+    bench.code(COUNTING.replace("return", "time.sleep(0.003); return"))
     words = "-m pipeline exec golden.h5 -o outputs.h5 --backend cpu --kernels kernels.py --resume"
     for kill in range(1, kills + 1):
         with subprocess.Popen([sys.executable, *words.split()], cwd=bench.folder) as command:
-            if kill % 3 == 2:
-                time.sleep(chance.uniform(0, 2))
-            else:
-                target = count - 1 if kill == kills else chance.randrange(12 * kill - 12, 12 * kill)
-                wait_until(
-                    lambda target=target: command.poll() is not None or max(calls(bench), default=(-1,))[0] >= target
+            # No run but the last may finish, since the next would start afresh.
+            target = count - 1 if kill == kills else chance.randrange(12 * kill - 12, 12 * kill)
+            early = time.monotonic() + (chance.uniform(0, 1.5) if kill % 3 == 2 else math.inf)
+            wait_until(
+                lambda target=target, early=early: (
+                    command.poll() is not None
+                    or time.monotonic() > early
+                    or max(calls(bench), default=(-1,))[0] >= target
                 )
-                time.sleep(chance.uniform(0, 0.003))
+            )
+            time.sleep(chance.uniform(0, 0.003))
             command.kill()
         assert command.returncode in (0, -9)
         wait_until(lambda: not any(is_running(pid) for _, pid in set(calls(bench))))
