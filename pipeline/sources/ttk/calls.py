@@ -1,6 +1,7 @@
 """Call a row's golden: directly, as TTK does, and under the tracer."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -47,7 +48,7 @@ class Calls:
         arrays = {name: in_library(reference, argument(tensor, widen=False)) for name, tensor in tensors.items()}
         seed_globals(self.seed)
         try:
-            return list(call(reference, self.inputs, arrays))
+            return list(map(_copied, call(reference, self.inputs, arrays)))
         except Exception as problem:
             return problem
 
@@ -56,3 +57,8 @@ class Calls:
             return self.compute(list(arrays.values()), self.seed, promoted=promoted)
 
         return Reference(function, self.library, widen=False, seed=self.seed)
+
+
+def _copied(result: Any) -> Any:
+    """The golden may fill the same array again when it is next called."""
+    return result.clone() if hasattr(result, "detach") else copy(result)

@@ -118,3 +118,16 @@ def test_links_that_go_in_a_circle_are_passed_over(bench):
         (bench.plugins / name).symlink_to(target)
     assert bench.error(kernel_row()) is None
     assert bench.error(e2e_row("aclnnNeg", "((2,), (2,))")) is None
+
+
+@pytest.mark.parametrize("cells", [{}, {"precision_tolerances": "((0.001, 0.001),)"}])
+def test_a_plugin_may_fill_one_array_at_every_call(bench, cells):
+    bench.plugin("""
+        KEPT = np.zeros((4, 8), np.float32)
+        def golden(x, **kwargs):
+            KEPT[...] = 2 * x
+            return [KEPT]
+    """)
+    golden = bench.golden(kernel_row(**cells))
+    [x], [y] = golden.inputs.values(), golden.outputs.values()
+    np.testing.assert_array_equal(y.expected.values(), 2 * x.values())
