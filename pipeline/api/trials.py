@@ -18,10 +18,9 @@ from pipeline.sources.case import Case
 from pipeline.sources.stress import with_stress
 from pipeline.sources.yaml import load_suite
 from pipeline.sources.yaml.writing import Entry, suite_text
-from pipeline.stages.compare.trivial import passes_idle
 from pipeline.stages.execute.messages import Setup
 from pipeline.stages.execute.schedule import Indices, Pool, open_pool
-from pipeline.stages.generate.batches import isolated, runs_users_code
+from pipeline.stages.generate.batches import isolated, never_weak, runs_users_code
 from pipeline.stages.generate.golden import compute
 from pipeline.store import GOLDEN, OUTPUTS, Writer
 from pipeline.store.cases import copy
@@ -78,5 +77,5 @@ class Trials(ExitStack):
     def _golden(self, case: Case) -> GoldenCase:
         if not runs_users_code(case):
             return compute(case)
-        [[computed]] = isolated(self._references, [case], passes_idle, timeout=_GOLDEN_SECONDS)
+        [[computed]] = isolated(self._references, [case], never_weak, timeout=_GOLDEN_SECONDS)
         return computed.record

@@ -70,9 +70,7 @@ class InMemory(Data):
 
     @property
     def digest(self) -> str:
-        if not self._digest and 0 < self._data.size <= BLOCK_BYTES:
-            self._digest = digest_of([xxhash.xxh3_128_digest(self._data.data)])
-        elif not self._digest:
+        if not self._digest:
             spans = parallel_map(lambda span: block_hashes(self.read(*span)), ranges(self._data.size, SPAN_BYTES))
             self._digest = digest_of(block for span in spans for block in span)
         return self._digest

@@ -14,6 +14,7 @@ from pipeline.core.errors import GoldenError
 from pipeline.core.hooks import CompareHook, Hooked, HookError
 from pipeline.core.records import GoldenCase
 from pipeline.core.tensors import Slot, Tensor, load_slot
+from pipeline.numerics import calling
 from pipeline.ops.registry import Registry
 from pipeline.runtime.user_code import entered
 from pipeline.runtime.workers import Worker, WorkerFailure
@@ -47,8 +48,7 @@ def _objection(
         """As the reference gets it."""
         if not isinstance(slot, Tensor):
             return slot and [argument(member) for member in slot]
-        values = slot.values()
-        values = values.astype(np.result_type(values.dtype, np.float64) if slot.dtype.inexact else values.dtype)
+        values = calling.argument(slot, widen=True)
         return import_module("torch").from_numpy(values) if operator.declared("library") == "torch" else values
 
     try:

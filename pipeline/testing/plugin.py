@@ -20,6 +20,7 @@ from pipeline.core.provenance import provenance
 from pipeline.core.records import GoldenCase, Header, Plan
 from pipeline.core.results import Comparison
 from pipeline.report import write_reports
+from pipeline.stages.compare.caveats import without_npu
 from pipeline.store import GOLDEN, OUTPUTS, Reader, Writer
 from pipeline.testing import devices, stages
 from pipeline.testing.origin import Origin, provenance_of
@@ -166,8 +167,7 @@ class Plugin:
         problems += ["the tests did not all run"] * (not whole) + ["no test called check() or assert_matches()"] * (
             not results
         )
-        off = sorted({result.backend for result in results} - {"ascend"})
-        notes = [f"No NPU produced the {backend} results: they say nothing about an Ascend kernel." for backend in off]
+        notes = without_npu(sorted({result.backend for result in results}))
         write_reports(Comparison(cases=results, problems=problems, notes=notes), html=self._options.golden_html)
         return f"Wrote {self._options.golden_html}: {counted(len(results), 'case')}"
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import pipeline
+from tests.testing.inner import run_pytest
 
 ROOT = Path(__file__).parents[2]
 GEN, EXEC = ["--golden-gen", "golden.h5"], ["--golden-from", "golden.h5", "--golden-save", "outputs.h5"]
@@ -48,18 +49,7 @@ def stage(tmp_path, monkeypatch):
         monkeypatch.setenv("STAGE", name)
         Path("test_own.py").write_text(source)
         sys.modules.pop("test_own", None)
-        return pytest.main(
-            [
-                "-p",
-                "pytest_npu_golden",
-                "-p",
-                "no:cacheprovider",
-                "-p",
-                "no:unraisableexception",
-                "--import-mode=importlib",
-                *options,
-            ]
-        )
+        return run_pytest("--import-mode=importlib", *options)
 
     return run
 

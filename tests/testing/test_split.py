@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import pipeline
+from tests.testing.inner import run_pytest
 
 FILES = {
     "own_helpers.py": """
@@ -113,18 +114,7 @@ def run(folder, stage, *options, edits=(), **variables):
         usual = {"STAGE": stage, "FACTOR": "3", "ROUNDS": "2", "SHIFT": "4", "TIMES": "2"}
         for name, value in (usual | variables | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}).items():
             patch.setenv(name, value)
-        return pytest.main(
-            [
-                "-p",
-                "pytest_npu_golden",
-                "-p",
-                "no:cacheprovider",
-                "-p",
-                "no:unraisableexception",
-                "--tb=line",
-                *map(str, options),
-            ]
-        )
+        return run_pytest("--tb=line", *options)
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,6 @@
 """What the passes of a run do not cover."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from pipeline.core.results import CaseResult, OutputResult, Status
 
@@ -32,3 +32,11 @@ def _caveats(name: str, output: OutputResult) -> Iterator[tuple[str, str]]:
         yield "The golden holds NaN", share(output.expected_nan)
     if output.fallback:
         yield "The reference could not be traced, so the limit is an estimate", output.fallback
+
+
+def without_npu(backends: Iterable[str]) -> list[str]:
+    return [
+        f"No NPU produced the {backend} results: they say nothing about an Ascend kernel."
+        for backend in backends
+        if backend != "ascend"
+    ]

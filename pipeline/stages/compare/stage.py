@@ -12,7 +12,7 @@ from pipeline.core.judges import Unjudged
 from pipeline.core.records import GoldenCase, Outcome
 from pipeline.core.results import CaseResult, Comparison, FileInfo, Status
 from pipeline.runtime.progress import progress
-from pipeline.stages.compare.caveats import caveats
+from pipeline.stages.compare.caveats import caveats, without_npu
 from pipeline.stages.compare.groups import Group, Held
 from pipeline.stages.compare.invariance import held_to_batch
 from pipeline.stages.compare.judge import Outputs
@@ -119,11 +119,7 @@ class Stage:
             yield from (file.cases[name] for name in file.cases if name not in self.golden.cases)
 
     def _notes(self) -> list[str]:
-        notes = [
-            f"No NPU produced the {group.backend} results: they say nothing about an Ascend kernel."
-            for group in self.groups
-            if group.backend != "ascend"
-        ]
+        notes = without_npu(group.backend for group in self.groups)
         if tolerance := self.rules.tolerance:
             stated = " ".join([tolerance.standard, *(f"{key}={value:g}" for key, value in tolerance.options.items())])
             notes.append(f"The command line's standard ({stated}) overrides the cases' own.")

@@ -87,8 +87,10 @@ def passes_idle(case: GoldenCase, rules: Rules = AS_STATED) -> bool:
 
 
 def is_mostly_blind(case: GoldenCase) -> bool:
+    if case.allow_trivial:
+        return False
     due = [output for output in case.outputs.values() if output.expected]
-    elements = blind = 0 if case.allow_trivial else sum(math.prod(each.shape) for each in due)
+    elements = blind = sum(math.prod(each.shape) for each in due)  # until they are seen not to be
     for count in (count for output in due for count in _telling(output)):
         if not _nearly_all(blind := blind - count, elements):
             return False

@@ -24,7 +24,7 @@ def finished(runs: Sequence[Contents[Outcome]], cases: Sequence[GoldenCase], now
         if run.cases and (why := _first_difference("", _options(before), _options(now)) or _change(before, now)):
             raise _refusal(why)
         for name, outcome in run.cases.items():
-            changed = [each for each, digest in outcome.loaded.items() if today(each) != digest]
+            changed = _changed(outcome, today)
             if code := next(filter(_CODE.search, changed), None):
                 raise _refusal(f"{code} was not as it is now")
             if not (changed or outcome.stale or outcome.cause == "not_run"):
@@ -44,10 +44,15 @@ def changes(now: Provenance) -> Callable[[Provenance, Outcome], str | None]:
     today = cache(digest_of)
 
     def change(before: Provenance, outcome: Outcome) -> str | None:
-        late = (f"{name} was not as it is now" for name, digest in outcome.loaded.items() if today(name) != digest)
+        late = (f"{name} was not as it is now" for name in _changed(outcome, today))
         return _change(before, now) or next(late, None)
 
     return change
+
+
+def _changed(outcome: Outcome, today: Callable[[str], str]) -> list[str]:
+    """Of what its kernel had loaded."""
+    return [name for name, digest in outcome.loaded.items() if today(name) != digest]
 
 
 def _change(before: Provenance, now: Provenance) -> str | None:

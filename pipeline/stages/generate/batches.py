@@ -34,6 +34,11 @@ class Computed(NamedTuple):
     weak: bool = False
 
 
+def never_weak(case: GoldenCase) -> bool:
+    """For a caller that does not ask."""
+    return False
+
+
 def modules(is_weak: IsWeak) -> list[str]:
     """What a worker can import ahead."""
     return [__name__, is_weak.__module__]

@@ -7,7 +7,7 @@ import pytest
 import pipeline
 from pipeline.sources.ttk import load_cases
 from pipeline.stages.execute.in_process import InProcess
-from pipeline.stages.generate.batches import compute_apart, packed
+from pipeline.stages.generate.batches import compute_apart, never_weak, packed
 from pipeline.stages.generate.golden import compute
 from tests.sources.ttk.bench import GOLDEN, e2e_row, expected, kernel_row, values
 
@@ -36,7 +36,7 @@ def test_siblings_of_one_name_do_not_leak_between_plugins(bench):
     assert sys.path == path and not {"helper", "far"} & set(sys.modules)
     assert not list(bench.plugins.rglob("__pycache__"))
     [case] = bench.cases(kernel_row(op_name="double"))
-    [computed] = compute_apart(InProcess(None), packed([case]), bool, timeout=None)
+    [computed] = compute_apart(InProcess(None), packed([case]), never_weak, timeout=None)
     assert {file.name for file in computed.reads.files()} >= {"golden.py", "helper.py", "far.py"}
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from pipeline.core.dtypes import Array
 from pipeline.numerics.trace import functions, linear, moves, steps, sums
 from pipeline.numerics.trace.arrays.formulas import FORMULAS
-from pipeline.numerics.trace.arrays.methods import call, leaves, put, value_of, view_or_move
+from pipeline.numerics.trace.arrays.methods import call, leaves, on_copy, put, value_of, view_or_move
 from pipeline.numerics.trace.arrays.watched import HANDLERS, NUMPY, paused, plain, watched
 from pipeline.numerics.trace.error import Value
 from pipeline.numerics.trace.front import assign
@@ -99,7 +99,7 @@ def _primitive(tracer: Tracer, name: str, function: Any, args: tuple[Any, ...], 
     if name in _SPECIAL:
         return _SPECIAL[name](tracer, *args, **kwargs)
     if name in _WRITES:
-        changed = run(moves.move, name, partial(_on_copy, function), *args, guides=(1,) * (len(args) > 2), fills=True)
+        changed = run(moves.move, name, partial(on_copy, function), *args, guides=(1,) * (len(args) > 2), fills=True)
         return assign(tracer, plain(args[0]), *value_of(tracer, changed))
     if name in _COUNTS:
         operands = [np.asanyarray(each) for each in args[:2]]
@@ -117,11 +117,6 @@ def _primitive(tracer: Tracer, name: str, function: Any, args: tuple[Any, ...], 
         return run(sums.total if weighted else moves.discrete, name, function, *args, guides=(0,))
     rule = _RULES.get(name, shaken)
     return run(rule, "round" if rule is steps.step else name, function, *args)
-
-
-def _on_copy(function: Any, target: Array, *args: Any, **kwargs: Any) -> Array:
-    function(changed := target.copy(), *args, **kwargs)
-    return changed
 
 
 def _einsum(run: Any, formula: str, *operands: Any) -> Any:

@@ -153,7 +153,7 @@ def _ufunc(tracer: Tracer, ufunc: Any, method: str, inputs: tuple[Any, ...], kwa
     tracer.doubt(inputs)
     if method == "at":
         rule = _REDUCING.get(name, shaken) if name != "mul" else shaken
-        result = call(tracer, rule, name, partial(_at, ufunc), *inputs, guides=(1,), numbers=(2,))
+        result = call(tracer, rule, name, partial(on_copy, ufunc.at), *inputs, guides=(1,), numbers=(2,))
         return _setitem(tracer, inputs[0], ..., result)
     if method in ("reduce", "accumulate", "reduceat"):
         rule = _REDUCING.get(name, shaken)
@@ -182,8 +182,8 @@ def _ufunc(tracer: Tracer, ufunc: Any, method: str, inputs: tuple[Any, ...], kwa
     return (watched(outs[0]) if len(outs) == 1 else outs) if outs else result
 
 
-def _at(ufunc: Any, target: Array, *args: Any) -> Array:
-    ufunc.at(changed := target.copy(), *args)
+def on_copy(function: Any, target: Array, *args: Any, **kwargs: Any) -> Array:
+    function(changed := target.copy(), *args, **kwargs)
     return changed
 
 
