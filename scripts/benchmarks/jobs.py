@@ -142,9 +142,10 @@ def own_exec() -> Timed:
 
 
 def one_call(name: str, rows: int, hidden: int) -> Timed:
-    """`assert_matches` or `check`, warm."""
+    """`assert_matches`, or `check` with every kind of stress that is not opt-in; warm."""
     import torch
 
+    from pipeline.core.stress import USUAL
     from pipeline.testing import assert_matches, check
 
     def reference(x: Any, gamma: Any) -> Any:
@@ -154,7 +155,10 @@ def one_call(name: str, rows: int, hidden: int) -> Timed:
     actual = _rms_norm(*inputs)
 
     def timed() -> None:
-        check(_rms_norm, reference, inputs) if name == "check" else assert_matches(actual, reference, inputs)
+        if name == "check":
+            check(_rms_norm, reference, inputs, stress=USUAL)
+        else:
+            assert_matches(actual, reference, inputs)
 
     timed()
     timed()
